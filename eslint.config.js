@@ -1,0 +1,43 @@
+import js from "@eslint/js";
+import { defineConfig } from "eslint/config";
+import globals from "globals";
+import tseslint from "typescript-eslint";
+
+// Imports point down this list only.
+const LAYERS = ["cli", "gateway", "admin", "replay", "adapters", "http", "limiter", "rules", "stores", "algorithms"];
+
+const layerRules = LAYERS.slice(1).map((layer, index) => ({
+  files: [`src/${layer}/**`],
+  rules: {
+    "no-restricted-imports": [
+      "error",
+      {
+        patterns: [
+          {
+            regex: `^(\\.\\./)+(${LAYERS.slice(0, index + 1).join("|")})/`,
+            message: `src/${layer} may import only the layers below it.`,
+          },
+        ],
+      },
+    ],
+  },
+}));
+
+export default defineConfig(
+  { ignores: ["**/dist/", ".scratch/"] },
+  js.configs.recommended,
+  { languageOptions: { globals: globals.node } },
+  {
+    files: ["src/**/*.ts"],
+    extends: [tseslint.configs.strictTypeChecked, tseslint.configs.stylisticTypeChecked],
+    languageOptions: { parserOptions: { projectService: true } },
+    rules: {
+      "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
+      "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
+      "@typescript-eslint/no-unnecessary-type-annotations": "off",
+      // Indexed access is checked, so `!` marks an index that is known to be in range.
+      "@typescript-eslint/no-non-null-assertion": "off",
+    },
+  },
+  layerRules,
+);

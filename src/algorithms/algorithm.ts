@@ -1,0 +1,51 @@
+export const ALGORITHM_NAMES = ["fixed-window", "sliding-window", "token-bucket", "calendar", "concurrency"] as const;
+export type AlgorithmName = (typeof ALGORITHM_NAMES)[number];
+
+export const PERIODS = ["day", "week", "month"] as const;
+export type Period = (typeof PERIODS)[number];
+
+/** What a key has spent. It is empty when `amount` is 0; each algorithm says what the fields mean. */
+export interface Usage {
+  amount: number;
+  time: number;
+  rate: number;
+  /** Replaced, never changed in place, so a copy of the usage can be charged on trial. */
+  older: readonly number[] | undefined;
+}
+
+/** The settings that give a usage its meaning. Limits are not among them: they may change at any time. */
+export interface Timing {
+  readonly windowMs: number;
+  readonly slotMs: number;
+  readonly period: Period;
+  readonly timeZone: string;
+}
+
+export interface Charge {
+  readonly cost: number;
+  readonly limit: number;
+  readonly at: number;
+}
+
+/** Times are whole milliseconds. The Lua twins are in stores/redis/lua/algorithms.lua. */
+export interface Algorithm {
+  /** Whole units in use at `now`. The caller empties a usage for which this is 0. */
+  used(usage: Usage, timing: Timing, now: number): number;
+  /** The time until at most `target` units are in use, given that more are now. */
+  waitFor(usage: Usage, timing: Timing, target: number, now: number): number;
+  /** Adds a cost above 0, whether or not it fits. */
+  charge(usage: Usage, timing: Timing, cost: number, limit: number, now: number): void;
+  /** Gives back `units` of an earlier charge to this same usage, as far as that charge still counts. */
+  refund(usage: Usage, timing: Timing, units: number, charge: Charge): void;
+  /** When a usage that is not empty will be. */
+  expiresAt(usage: Usage, timing: Timing): number;
+}
+
+export function emptyUsage(): Usage {
+  return { amount: 0, time: 0, rate: 0, older: undefined };
+}
+
+/** Only a settle far above its reservation can reach this ceiling. */
+export function saturate(amount: number): number {
+  return Math.min(amount, Number.MAX_SAFE_INTEGER);
+}

@@ -1,0 +1,31 @@
+import { type Algorithm, saturate, type Usage } from "./algorithm.js";
+
+// `amount` is what the bucket lacked at `time`, its last charge. A token counts `windowMs`, so a
+// millisecond refills exactly `rate`, the limit at that charge, and nothing is ever rounded.
+
+function lackAt(usage: Usage, now: number): number {
+  return Math.max(0, usage.amount - Math.max(0, now - usage.time) * usage.rate);
+}
+
+export const tokenBucket: Algorithm = {
+  used: (usage, timing, now) => Math.ceil(lackAt(usage, now) / timing.windowMs),
+
+  waitFor: (usage, timing, target, now) =>
+    usage.time - now + Math.ceil((usage.amount - target * timing.windowMs) / usage.rate),
+
+  charge(usage, timing, cost, limit, now): void {
+    const lack = lackAt(usage, now);
+    usage.time = lack > 0 ? Math.max(usage.time, now) : now;
+    usage.amount = saturate(lack + cost * timing.windowMs);
+    usage.rate = limit;
+  },
+
+  refund(usage, timing, units, charge): void {
+    // Tokens that had refilled by the last charge may have been spent again: they cannot come back twice.
+    const refilled = Math.max(0, usage.time - charge.at) * Math.max(usage.rate, charge.limit);
+    const outstanding = Math.max(0, charge.cost * timing.windowMs - refilled);
+    usage.amount = Math.max(0, usage.amount - Math.min(units * timing.windowMs, outstanding));
+  },
+
+  expiresAt: (usage) => usage.time + Math.ceil(usage.amount / usage.rate),
+};

@@ -1,0 +1,33 @@
+/** Each code has an entry in docs/errors.md. */
+export type ErrorCode =
+  | "TG_BAD_RULES"
+  | "TG_BAD_OPTION"
+  | "TG_UNKNOWN_RULE"
+  | "TG_BAD_KEY"
+  | "TG_BAD_COST"
+  | "TG_NEEDS_RESERVE"
+  | "TG_NOT_SYNC"
+  | "TG_CLOSED"
+  | "TG_LATE_USER";
+
+/** Misuse or a set-up mistake. A denial is never an error. */
+export class TidegateError extends Error {
+  override readonly name: string = "TidegateError";
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: ErrorOptions) {
+    super(message, options);
+    this.code = code;
+  }
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** Refuses options that would otherwise be ignored in silence. */
+export function checkOptionNames(owner: string, options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((name) => !known.includes(name));
+  if (unknown === undefined) return;
+  throw new TidegateError("TG_BAD_OPTION", `${owner} has no option "${unknown}". Its options are ${known.join(", ")}.`);
+}

@@ -1,0 +1,1 @@
+export { limiterFromFile } from "./limiter/from-file.js";

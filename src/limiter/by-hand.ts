@@ -1,0 +1,131 @@
+import { TidegateError } from "../errors.js";
+import { parseAddress } from "../rules/address.js";
+import { type Attribute, normaliseGiven, readAttribute } from "../rules/attribute.js";
+import { NOWHERE } from "../rules/matcher.js";
+import { show, suggest } from "../rules/problems.js";
+import { encodeNonAscii, type Reading, readingsOf } from "../rules/readings.js";
+import type { Rule, RuleSet } from "../rules/rule.js";
+import { type Client, type Subject, Unreadable } from "../rules/subject.js";
+import type { Clock } from "../stores/contract.js";
+import { checkCost, claimWithOverrides, newClaim, type RuleClaim } from "./claims.js";
+import { joinParts, valuePart } from "./key.js";
+import type { Ask, AskOptions, Key } from "./limiter.js";
+
+// Claims that code makes by naming a rule and a key.
+
+export function ruleNamed({ byName }: RuleSet, name: string): Rule {
+  const rule = byName.get(name);
+  if (rule) return rule;
+  const advice = suggest(typeof name === "string" ? name : "", [...byName.keys()]);
+  throw new TidegateError("TG_UNKNOWN_RULE", `There is no rule named ${show(name)}. ${advice}`);
+}
+
+function givenPart(rule: Rule, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
+  if (typeof value !== "string" && typeof value !== "bigint" && !Number.isFinite(value)) {
+    throw new TidegateError(
+      "TG_BAD_KEY",
+      `Rule "${rule.name}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
+    );
+  }
+  return valuePart(normaliseGiven(attribute, String(value), ipv6Prefix));
+}
+
+function valuesOf(key: Key | undefined): readonly unknown[] {
+  return Array.isArray(key) ? key : [key];
+}
+
+export function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string {
+  if (typeof key === "string" && rule.key.length === 1) return givenPart(rule, rule.key[0]!, key, ipv6Prefix);
+  if (rule.key.length === 0) return "";
+  const values = valuesOf(key);
+  if (values.length !== rule.key.length) {
+    const names = rule.key.map(({ name }) => name).join(", ");
+    throw new TidegateError(
+      "TG_BAD_KEY",
+      `Rule "${rule.name}" takes one value for each of [${names}], but got ${values.length}.`,
+    );
+  }
+  return joinParts(rule.key.map((attribute, i) => givenPart(rule, attribute, values[i], ipv6Prefix)));
+}
+
+/** What overrides can see of a call: its key's parts, and the attributes that came with it. */
+class GivenSubject implements Subject {
+  private readonly values = new Map<string, unknown>();
+
+  constructor(rule: Rule, key: Key | undefined, attributes: AskOptions["attributes"] = {}) {
+    for (const [name, value] of Object.entries(attributes)) {
+      const attribute = readAttribute(name, (message) => {
+        throw new TidegateError("TG_BAD_OPTION", message);
+      });
+      this.values.set(attribute!.name, value);
+    }
+    for (const [i, { name }] of rule.key.entries()) this.values.set(name, valuesOf(key)[i]);
+  }
+
+  get method(): string | undefined {
+    return this.text("method")?.toUpperCase();
+  }
+
+  client(): Client {
+    const id = this.text("ip") ?? "";
+    return { id, address: parseAddress(id), sure: true };
+  }
+
+  readings(): readonly Reading[] {
+    const path = this.text("path") ?? this.text("route");
+    return path === undefined ? [] : readingsOf(encodeNonAscii(path));
+  }
+
+  value({ name }: Attribute): unknown {
+    return this.values.get(name);
+  }
+
+  private text(name: string): string | undefined {
+    const value = this.values.get(name);
+    return typeof value === "string" ? value : undefined;
+  }
+}
+
+export function givenClaim(
+  rules: RuleSet,
+  name: string,
+  key: Key | undefined,
+  options: AskOptions | undefined,
+  clock: Clock,
+  held: boolean,
+): RuleClaim {
+  const rule = ruleNamed(rules, name);
+  if (options !== undefined && typeof options !== "object") {
+    throw new TidegateError("TG_BAD_OPTION", `Expected options such as { cost: 5 }, but got ${show(options)}.`);
+  }
+  const cost = options?.cost === undefined ? undefined : checkCost(options.cost);
+  try {
+    const joined = givenKey(rule, key, rules.ipv6Prefix);
+    if (rule.overrides.length === 0) return newClaim(rule, joined, cost ?? rule.cost, rule.limit, rule.burst, held);
+    return claimWithOverrides(
+      rule,
+      joined,
+      new GivenSubject(rule, key, options?.attributes),
+      NOWHERE,
+      clock,
+      cost,
+      held,
+    );
+  } catch (error) {
+    if (!(error instanceof Unreadable)) throw error;
+    throw new TidegateError("TG_BAD_KEY", `Rule "${name}" needs one plain value for ${error.attribute}.`);
+  }
+}
+
+/** Asks that name the same rule and key add up to one claim. */
+export function givenClaims(rules: RuleSet, asks: readonly Ask[], clock: Clock, held: boolean): RuleClaim[] {
+  const claims = new Map<string, RuleClaim>();
+  for (const ask of asks) {
+    const claim = givenClaim(rules, ask.rule, ask.key, ask, clock, held);
+    const id = claim.rule.id + claim.key;
+    const earlier = claims.get(id);
+    const stricter = earlier && earlier.limit <= claim.limit ? earlier : claim;
+    claims.set(id, earlier ? { ...stricter, cost: checkCost(earlier.cost + claim.cost) } : claim);
+  }
+  return [...claims.values()];
+}

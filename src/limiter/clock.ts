@@ -1,0 +1,24 @@
+import { TidegateError } from "../errors.js";
+import type { Clock } from "../stores/contract.js";
+
+function neverBackwards(read: () => number): () => number {
+  let latest = 0;
+  return () => {
+    const time = Math.floor(read());
+    if (time > latest) latest = time;
+    else if (Number.isNaN(time))
+      throw new TidegateError("TG_BAD_OPTION", "The clock must return epoch milliseconds, as Date.now does.");
+    return latest;
+  };
+}
+
+/** An injected clock stands for both monotonic and wall time. */
+export function createClock(injected: (() => number) | undefined): Clock {
+  if (injected) {
+    const now = neverBackwards(injected);
+    return { now, wall: now };
+  }
+  const timer = performance;
+  const origin = timer.timeOrigin;
+  return { now: () => Math.floor(origin + timer.now()), wall: neverBackwards(() => Date.now()) };
+}

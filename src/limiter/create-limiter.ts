@@ -1,0 +1,113 @@
+import { checkOptionNames, TidegateError } from "../errors.js";
+import type { Config } from "../rules/config.js";
+import { readRules } from "../rules/read-rules.js";
+import { needsSettling, type RuleSet } from "../rules/rule.js";
+import type { Verdict } from "../stores/contract.js";
+import { givenClaim, givenClaims } from "./by-hand.js";
+import type { RuleClaim } from "./claims.js";
+import { type Decision, decisionOf } from "./decision.js";
+import { Engine } from "./engine.js";
+import type { Ask, AskOptions, Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
+import { givenEnding } from "./outcome.js";
+
+type Target = string | readonly Ask[];
+
+/** Registered, so that an adapter loaded by `require` knows a limiter made through `import`. */
+const ENGINE = Symbol.for("tidegate.engine");
+
+export function findEngine(limiter: unknown): Engine | undefined {
+  return (limiter as { [ENGINE]?: Engine } | null | undefined)?.[ENGINE];
+}
+
+export function engineOf(limiter: Limiter): Engine {
+  const engine = findEngine(limiter);
+  if (engine) return engine;
+  const advice =
+    limiter instanceof Promise
+      ? 'got a promise: put "await" before limiterFromFile'
+      : "make one with createLimiter or limiterFromFile";
+  throw new TidegateError("TG_BAD_OPTION", `Expected a limiter; ${advice}.`);
+}
+
+function claimsFor(
+  engine: Engine,
+  target: Target,
+  key: Key | undefined,
+  options: AskOptions | undefined,
+  held: boolean,
+): RuleClaim[] {
+  const { ruleSet, clock } = engine;
+  return Array.isArray(target)
+    ? givenClaims(ruleSet, target as readonly Ask[], clock, held)
+    : [givenClaim(ruleSet, target as string, key, options, clock, held)];
+}
+
+function claimsToConsume(engine: Engine, target: Target, key?: Key, options?: AskOptions): RuleClaim[] {
+  const claims = claimsFor(engine, target, key, options, false);
+  for (const { rule } of claims) {
+    if (needsSettling(rule)) {
+      throw new TidegateError(
+        "TG_NEEDS_RESERVE",
+        `Rule "${rule.name}" must learn how the work ends. Call reserve, then settle.`,
+      );
+    }
+  }
+  return claims;
+}
+
+async function reserve(engine: Engine, claims: readonly RuleClaim[]): Promise<Reservation> {
+  const verdicts = await engine.take(claims, false);
+  const decision = decisionOf(claims, verdicts);
+  let open = decision.allowed;
+  const settle: Reservation["settle"] = async (result) => {
+    const endings = claims.map((claim) => givenEnding(claim, result));
+    if (!open) return;
+    open = false;
+    await Promise.all(claims.map(async (claim, i) => engine.settle(claim, verdicts[i]!, endings[i]!)));
+  };
+  return { ...decision, settle };
+}
+
+export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
+  checkOptionNames("A limiter", options, ["store", "clock", "log"]);
+  if (options.store !== undefined && typeof options.store.take !== "function") {
+    throw new TidegateError("TG_BAD_OPTION", '"store" must come from memoryStore() or redisStore(urlOrClient).');
+  }
+  const engine = new Engine(ruleSet, options);
+
+  const limiter: Limiter = {
+    async consume(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
+      const claims = claimsToConsume(engine, target, key, askOptions);
+      const verdicts = engine.take(claims, false);
+      return decisionOf(claims, verdicts instanceof Promise ? await verdicts : verdicts);
+    },
+    consumeSync(target: Target, key?: Key, askOptions?: AskOptions): Decision {
+      if (!engine.store.synchronous) {
+        throw new TidegateError("TG_NOT_SYNC", 'consumeSync needs the memory store. Use "await limiter.consume(...)".');
+      }
+      const claims = claimsToConsume(engine, target, key, askOptions);
+      return decisionOf(claims, engine.take(claims, false) as Verdict[]);
+    },
+    async reserve(target: Target, key?: Key, askOptions?: AskOptions): Promise<Reservation> {
+      return reserve(engine, claimsFor(engine, target, key, askOptions, true));
+    },
+    async peek(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
+      const claims = claimsFor(engine, target, key, askOptions, false);
+      return decisionOf(claims, await engine.take(claims, true));
+    },
+    async reset(name, key): Promise<boolean> {
+      engine.checkOpen();
+      const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
+      return engine.store.reset(claim.rule, claim.key, engine.clock);
+    },
+    update: (config) => engine.replaceRules(readRules(config)),
+    on: (name, listener) => engine.events.on(name, listener),
+    close: () => engine.close(),
+  };
+  return Object.defineProperty(limiter, ENGINE, { value: engine });
+}
+
+/** Throws a `RulesError` that lists everything wrong with the rules. */
+export function createLimiter(config: Config, options: LimiterOptions = {}): Limiter {
+  return limiterFor(readRules(config), options);
+}

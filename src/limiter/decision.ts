@@ -1,0 +1,64 @@
+import type { Verdict } from "../stores/contract.js";
+import type { RuleClaim } from "./claims.js";
+
+/** How a request stands under one rule. */
+export interface RuleFigures {
+  rule: string;
+  /** Whether this rule alone would let the request pass. */
+  allowed: boolean;
+  limit: number;
+  remaining: number;
+  /** The time until more budget arrives; 0 if none is spent. */
+  resetMs: number;
+  /** 0 when allowed, `Infinity` when the cost can never fit. */
+  retryAfterMs: number;
+  /** A shadow rule binds nothing. */
+  shadow: boolean;
+}
+
+/** The figures of the rule that binds: the one with the longest wait, or else the least left. */
+export interface Decision {
+  allowed: boolean;
+  /** `null` if no enforced rule applied. */
+  rule: string | null;
+  limit: number;
+  remaining: number;
+  resetMs: number;
+  retryAfterMs: number;
+  /** Redis was away, and `onStoreError` decided. */
+  degraded: boolean;
+  rules: RuleFigures[];
+}
+
+export function figuresOf({ rule, limit }: RuleClaim, { remaining, resetMs, retryAfterMs }: Verdict): RuleFigures {
+  return { rule: rule.name, allowed: retryAfterMs === 0, limit, remaining, resetMs, retryAfterMs, shadow: rule.shadow };
+}
+
+function bindsTighter(a: RuleFigures, b: RuleFigures): boolean {
+  if (a.retryAfterMs !== b.retryAfterMs) return a.retryAfterMs > b.retryAfterMs;
+  return a.remaining !== b.remaining ? a.remaining < b.remaining : a.resetMs > b.resetMs;
+}
+
+export function decisionOf(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Decision {
+  const rules = claims.map((claim, i) => figuresOf(claim, verdicts[i]!));
+  let binding: RuleFigures | undefined;
+  let degraded = false;
+  for (let i = 0; i < rules.length; i++) {
+    const figures = rules[i]!;
+    if (verdicts[i]!.fallback) degraded = true;
+    if (!figures.shadow && (!binding || bindsTighter(figures, binding))) binding = figures;
+  }
+  if (!binding)
+    return {
+      allowed: true,
+      rule: null,
+      limit: Infinity,
+      remaining: Infinity,
+      resetMs: 0,
+      retryAfterMs: 0,
+      degraded,
+      rules,
+    };
+  const { allowed, rule, limit, remaining, resetMs, retryAfterMs } = binding;
+  return { allowed, rule, limit, remaining, resetMs, retryAfterMs, degraded, rules };
+}

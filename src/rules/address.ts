@@ -1,0 +1,86 @@
+import ipaddr from "ipaddr.js";
+
+export interface Address {
+  /** One 32-bit word for IPv4, however it was spelled; four for IPv6. */
+  readonly words: readonly number[];
+  /** The dotted form of an IPv4 address. */
+  readonly dotted: string | undefined;
+}
+
+export interface Range {
+  readonly words: readonly number[];
+  readonly bits: number;
+}
+
+const MAPPED_PREFIX = "::ffff:";
+const MAX_ADDRESS_LENGTH = 64;
+
+/** Strict dotted decimal. Written by hand because nearly every request passes here, and the library takes microseconds. */
+function parseDotted(text: string): Address | undefined {
+  let word = 0;
+  let octet = -1;
+  let dots = 0;
+  for (let i = 0; i < text.length; i++) {
+    const digit = text.charCodeAt(i) - 48;
+    if (digit >= 0 && digit <= 9 && octet !== 0) {
+      octet = Math.max(octet, 0) * 10 + digit;
+      if (octet > 255) return undefined;
+    } else if (text[i] === "." && octet >= 0) {
+      word = (word << 8) | octet;
+      octet = -1;
+      dots++;
+    } else {
+      return undefined;
+    }
+  }
+  return dots === 3 && octet >= 0 ? { words: [(word << 8) | octet], dotted: text } : undefined;
+}
+
+export function parseAddress(text: string): Address | undefined {
+  const ipv4 = parseDotted(text.startsWith(MAPPED_PREFIX) ? text.slice(MAPPED_PREFIX.length) : text);
+  if (ipv4 || !text.includes(":") || text.length > MAX_ADDRESS_LENGTH) return ipv4;
+  let ipv6;
+  try {
+    ipv6 = ipaddr.IPv6.parse(text.replace(/%.+$/, ""));
+  } catch {
+    return undefined;
+  }
+  if (ipv6.isIPv4MappedAddress()) return parseDotted(ipv6.toIPv4Address().toString());
+  const { parts } = ipv6;
+  return { words: [0, 2, 4, 6].map((i) => (parts[i]! << 16) | parts[i + 1]!), dotted: undefined };
+}
+
+/** An address, or an address and a prefix length. */
+export function parseRange(text: string): Range | undefined {
+  const [, base = "", length] = /^([^/]+)(?:\/(\d{1,3}))?$/.exec(text.trim()) ?? [];
+  const address = parseAddress(base);
+  if (!address) return undefined;
+  const width = address.words.length * 32;
+  const mappedBits = address.dotted && base.includes(":") ? 96 : 0;
+  const bits = length === undefined ? width : Number(length) - mappedBits;
+  return bits >= 0 && bits <= width ? { words: address.words, bits } : undefined;
+}
+
+function maskOf(bits: number, wordIndex: number): number {
+  const kept = bits - wordIndex * 32;
+  return kept <= 0 ? 0 : -1 << Math.max(0, 32 - kept);
+}
+
+export function inRanges({ words }: Address, ranges: readonly Range[]): boolean {
+  return ranges.some(
+    (range) =>
+      range.words.length === words.length &&
+      words.every((word, i) => ((word ^ range.words[i]!) & maskOf(range.bits, i)) === 0),
+  );
+}
+
+/** The client that an address belongs to: itself for IPv4, its network for IPv6. */
+export function groupOf(address: Address, ipv6Prefix: number): string {
+  if (address.dotted !== undefined) return address.dotted;
+  const parts: number[] = [];
+  for (const [i, word] of address.words.entries()) {
+    const masked = word & maskOf(ipv6Prefix, i);
+    parts.push(masked >>> 16, masked & 0xffff);
+  }
+  return `${new ipaddr.IPv6(parts).toRFC5952String()}/${ipv6Prefix}`;
+}

@@ -1,0 +1,101 @@
+import type { AlgorithmName, Timing } from "../algorithms/algorithm.js";
+import type { Eventually } from "../runtime.js";
+
+/** Whole epoch milliseconds. Neither reading ever runs backwards. */
+export interface Clock {
+  /** Monotonic time, for windows and lockouts. */
+  now(): number;
+  /** Wall time, for calendars and end dates. */
+  wall(): number;
+}
+
+/** What a store needs to know of a rule. */
+export interface StoredRule extends Timing {
+  readonly name: string;
+  /** Equal for two rules exactly when they share their state. */
+  readonly id: string;
+  readonly algorithm: AlgorithmName;
+  /** The claim is advisory: it denies nothing, and is charged only if it fits and the rest are granted. */
+  readonly shadow: boolean;
+  /** 0 for no lockout. */
+  readonly lockoutMs: number;
+  /** The lockout starts on settled failures, not on a denial. */
+  readonly countsFailures: boolean;
+  readonly onStoreError: "local" | "allow" | "deny";
+}
+
+/** A request for part of one key's budget. No list of claims names a rule and key twice. */
+export interface Claim {
+  readonly rule: StoredRule;
+  readonly key: string;
+  readonly cost: number;
+  readonly limit: number;
+  /** The most that can be in use at once: a bucket's burst, otherwise the limit. */
+  readonly capacity: number;
+  /** A settle will follow. */
+  readonly held: boolean;
+}
+
+/** A store's answer to one claim. */
+export interface Verdict {
+  /** 0 if this claim fits, whether or not the others do; `Infinity` if it never can. */
+  retryAfterMs: number;
+  remaining: number;
+  resetMs: number;
+  /** The length of the lockout that this call started, or 0. */
+  lockedForMs: number;
+  /** Names the window or lease that was charged; 0 if nothing was. */
+  receipt: number;
+  /** The store's time at the decision. */
+  at: number;
+  /** Set when the shared store was away: the `onStoreError` mode that answered in its place. */
+  fallback: StoredRule["onStoreError"] | undefined;
+}
+
+/** The end of a granted claim. Each is settled at most once. */
+export interface Settlement {
+  readonly claim: Claim;
+  /** The very object that `take` returned. */
+  readonly verdict: Verdict;
+  /** What stays charged. More than was claimed is charged in full. A concurrency slot is freed whatever this is. */
+  readonly cost: number;
+  /** `fail` counts the cost toward a lockout; `clear` empties the key's count. */
+  readonly effect: "none" | "fail" | "clear";
+}
+
+export interface StoreEvents {
+  /** A live key made room for a new one. `spent` means that a spent or locked-out client was freed. */
+  eviction: { rule: string; spent: boolean };
+  storeDown: { error: Error };
+  storeUp: { downForMs: number };
+}
+
+/** A limiter, as its store sees it. */
+export interface StoreHost {
+  readonly rules: () => readonly StoredRule[];
+  readonly clock: Clock;
+  emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void;
+}
+
+export interface Store {
+  /** True if `take` never returns a promise. */
+  readonly synchronous: boolean;
+  /** Called when a limiter starts, and again whenever its rules change. */
+  attach(host: StoreHost): void;
+  /** Called when a limiter closes. The last one to go releases what the store holds. */
+  detach(host: StoreHost): Eventually<void>;
+  /** Grants all claims or none, atomically. A trial gives the same verdicts and changes nothing. */
+  take(claims: readonly Claim[], clock: Clock, trial: boolean): Eventually<Verdict[]>;
+  /** Resolves to the length of the lockout that this started, or 0. */
+  settle(settlement: Settlement, clock: Clock): Eventually<number>;
+  /** Forgets a key's usage and lockout, and says whether it had any. */
+  reset(rule: StoredRule, key: string, clock: Clock): Eventually<boolean>;
+}
+
+/** Whether the verdicts of one `take` let the request pass. */
+export function isGranted(claims: readonly Claim[], verdicts: readonly Verdict[]): boolean {
+  for (let i = 0; i < claims.length; i++) {
+    if (verdicts[i]!.retryAfterMs > 0 && !claims[i]!.rule.shadow) return false;
+  }
+  return true;
+}
