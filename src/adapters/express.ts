@@ -1,0 +1,32 @@
+import type { Request, RequestHandler, Response } from "express";
+import { connectFramework } from "../http/connect-request.js";
+import { Gate } from "../http/gate.js";
+import { guard, type NodeMountOptions } from "../http/node-middleware.js";
+import type { LimiterSource } from "../http/options.js";
+import type { RequestDecision } from "../http/visit.js";
+
+export type { RequestDecision };
+export type RateLimitOptions = NodeMountOptions<Request, Response>;
+
+declare global {
+  // eslint-disable-next-line @typescript-eslint/no-namespace -- the place that Express gives for this
+  namespace Express {
+    interface Request {
+      rateLimit: RequestDecision;
+    }
+  }
+}
+
+/** Middleware for Express 4 and 5. */
+export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): RequestHandler {
+  const gate = new Gate<Request>(source, connectFramework, options);
+  return (request, response, next) => {
+    const done = (passed: boolean): void => {
+      if (passed) next();
+    };
+    // Express would read a falsy error as leave to go on.
+    guard(gate, request, response, done, (error) => {
+      next(error instanceof Error ? error : new Error(String(error)));
+    });
+  };
+}

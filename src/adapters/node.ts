@@ -1,0 +1,45 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { messageOf } from "../errors.js";
+import { connectFramework } from "../http/connect-request.js";
+import { Gate, SET_UP_FAILURE } from "../http/gate.js";
+import { guard, type NodeMountOptions } from "../http/node-middleware.js";
+import { sendRefusal } from "../http/node-response.js";
+import type { LimiterSource } from "../http/options.js";
+import type { RequestDecision } from "../http/visit.js";
+import { printable } from "../text.js";
+
+export type { RequestDecision };
+export type RateLimitOptions = NodeMountOptions<IncomingMessage, ServerResponse>;
+
+declare module "node:http" {
+  interface IncomingMessage {
+    rateLimit: RequestDecision;
+  }
+}
+
+export interface Guard {
+  /** Resolves to whether the request may pass. If not, it has been answered. */
+  (request: IncomingMessage, response: ServerResponse): Promise<boolean>;
+  /** Calls `next` only if the request may pass. */
+  (request: IncomingMessage, response: ServerResponse, next: () => unknown): void;
+}
+
+/** A guard for `node:http` servers. It logs a set-up error and answers it with 500, as there is no framework to do so. */
+export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Guard {
+  const gate = new Gate<IncomingMessage>(source, connectFramework, options);
+  const run = (request: IncomingMessage, response: ServerResponse, done: (passed: boolean) => void): void => {
+    guard(gate, request, response, done, (error) => {
+      gate.engine.warn(printable(messageOf(error)));
+      sendRefusal(response, SET_UP_FAILURE);
+      done(false);
+    });
+  };
+  return ((request, response, next?: () => unknown) => {
+    if (!next)
+      return new Promise<boolean>((resolve) => {
+        run(request, response, resolve);
+      });
+    run(request, response, (passed) => passed && next());
+    return undefined;
+  }) as Guard;
+}

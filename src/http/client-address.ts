@@ -1,0 +1,101 @@
+import { type Address, groupOf, inRanges, parseAddress } from "../rules/address.js";
+import { readTrust, type Trust, trustsEveryone } from "../rules/proxies.js";
+import type { RuleSet } from "../rules/rule.js";
+import { type Client, Unreadable } from "../rules/subject.js";
+import { type Incoming, UNIX_PEER } from "./incoming.js";
+
+const FORWARDED_FOR = "x-forwarded-for";
+const FORWARDING_HEADERS = [FORWARDED_FOR, "forwarded", "x-real-ip", "cf-connecting-ip", "true-client-ip"];
+
+type Settings = Pick<RuleSet, "clientIpHeader" | "ipv6Prefix">;
+type Origin = Pick<Incoming, "header" | "peer">;
+
+/** The name of a header in which some proxy has named a client, if there is one. */
+export function forwardingHeaderOf(request: Origin, { clientIpHeader }: Settings): string | undefined {
+  if (clientIpHeader !== undefined && request.header(clientIpHeader) !== undefined) return clientIpHeader;
+  for (const name of FORWARDING_HEADERS) if (request.header(name) !== undefined) return name;
+  return undefined;
+}
+
+/** Proxies may add a port, and brackets around an IPv6 address. */
+function parseEntry(entry: string): Address | undefined {
+  const text = entry.trim();
+  if (!text.includes(":")) return parseAddress(text);
+  const [, bracketed, dotted] = /^(?:\[(.+)\](?::\d+)?|([\d.]+):\d+)$/.exec(text) ?? [];
+  return parseAddress(bracketed ?? dotted ?? text);
+}
+
+function isTrusted(address: Address | undefined, hop: number, trust: Trust): boolean {
+  return hop < trust.hops || (address !== undefined && inRanges(address, trust.ranges));
+}
+
+export function isTrustedPeer(peer: string, trust: Trust, address = parseAddress(peer)): boolean {
+  return isTrusted(address, 0, trust) || (trust.unix && peer === UNIX_PEER);
+}
+
+/**
+ * Reads the forwarding header from the right, where our own proxies wrote, to the first address
+ * that is not trusted. Everything left of that is the client's own invention.
+ */
+export function clientOf(request: Origin, trust: Trust | undefined, settings: Settings): Client {
+  const peer = request.peer();
+  if (peer === undefined) throw new Unreadable("address", "ip");
+  let address = parseAddress(peer);
+  let sure: boolean;
+
+  const chain =
+    trust && isTrustedPeer(peer, trust, address) ? request.header(settings.clientIpHeader ?? FORWARDED_FOR) : undefined;
+  if (trust && chain !== undefined) {
+    for (let end = chain.length, hop = 1; ; hop++) {
+      const start = end === 0 ? 0 : chain.lastIndexOf(",", end - 1) + 1;
+      const entry = parseEntry(chain.slice(start, end));
+      // What is not an address counts against the proxy that sent it.
+      sure = entry !== undefined;
+      address = entry ?? address;
+      if (!entry || start === 0 || !isTrusted(entry, hop, trust)) break;
+      end = start - 1;
+    }
+  } else {
+    sure = forwardingHeaderOf(request, settings) === undefined;
+  }
+  return { id: address ? groupOf(address, settings.ipv6Prefix) : peer, address, sure };
+}
+
+/** What to tell an operator whose requests are forwarded, and all counted against the proxy. */
+export function proxyAdvice(request: Origin, trust: Trust | undefined, settings: Settings): string | undefined {
+  const header = forwardingHeaderOf(request, settings);
+  const peer = request.peer();
+  if (header === undefined || peer === undefined) return undefined;
+  if (!trust || !isTrustedPeer(peer, trust)) {
+    const name = parseAddress(peer)?.dotted ?? peer;
+    return (
+      `A request from ${name} carries ${header}, but that peer is not a trusted proxy, so the header is ignored and all its clients share one budget. ` +
+      `If it is your proxy, set "trustedProxies: [${name}]".`
+    );
+  }
+  const expected = settings.clientIpHeader ?? FORWARDED_FOR;
+  if (request.header(expected) !== undefined) return undefined;
+  return `A trusted proxy sends ${header} but no ${expected}, so all its clients share one budget. Have it send ${expected}, or set "clientIpHeader".`;
+}
+
+/** The names that Express and Fastify, through proxy-addr, give to ranges. */
+const FRAMEWORK_RANGES = new Map([
+  ["uniquelocal", ["private"]],
+  ["linklocal", ["169.254.0.0/16", "fe80::/10"]],
+]);
+
+const trustBySetting = new Map<unknown, Trust | undefined>();
+
+/** A framework's proxy setting, if it is bounded. `true` would let every client choose its address. */
+export function frameworkTrust(setting: unknown): Trust | undefined {
+  if (typeof setting !== "number" && typeof setting !== "string" && !Array.isArray(setting)) return undefined;
+  if (!trustBySetting.has(setting)) {
+    const entries = String(setting)
+      .split(",")
+      .flatMap((entry) => FRAMEWORK_RANGES.get(entry.trim()) ?? entry);
+    // An entry that we cannot read is simply not trusted.
+    const trust = readTrust(typeof setting === "number" ? setting : entries, () => undefined);
+    trustBySetting.set(setting, trustsEveryone(trust) || trust.hops === Infinity ? undefined : trust);
+  }
+  return trustBySetting.get(setting);
+}

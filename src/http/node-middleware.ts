@@ -1,0 +1,52 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { andThen, type Eventually } from "../runtime.js";
+import type { Answer, Gate } from "./gate.js";
+import { refuse, setHeaders, watchResponse } from "./node-response.js";
+import type { MountOptions } from "./options.js";
+import { type RequestDecision, type Visit, visitOf } from "./visit.js";
+
+export interface NodeMountOptions<Req, Res> extends MountOptions<Req> {
+  /** Runs on a denial, with the status and headers set. If it has not answered when it returns or resolves, the usual body is sent. */
+  onDenied?: (request: Req, response: Res, decision: RequestDecision) => unknown;
+}
+
+type Request = IncomingMessage & { rateLimit?: RequestDecision };
+
+function apply<Req extends Request, Res extends ServerResponse>(
+  answer: Answer,
+  visit: Visit,
+  request: Req,
+  response: Res,
+  { onDenied }: NodeMountOptions<Req, Res>,
+): Eventually<boolean> {
+  const { decision, headers, refusal } = answer;
+  request.rateLimit = decision;
+  setHeaders(response, headers);
+  if (refusal)
+    return andThen(
+      refuse(response, answer, refusal, onDenied && ((): unknown => onDenied(request, response, decision))),
+      () => false,
+    );
+  watchResponse(response, visit);
+  return true;
+}
+
+/** Decides a request, and answers it if it may not pass. Then calls `done`, or `fail` on a set-up error. */
+export function guard<Req extends Request>(
+  gate: Gate<Req>,
+  request: Req,
+  response: ServerResponse,
+  done: (passed: boolean) => void,
+  fail: (error: unknown) => void,
+): void {
+  let passed: Eventually<boolean>;
+  try {
+    const visit = visitOf(request);
+    passed = andThen(gate.check(request, visit), (answer) => apply(answer, visit, request, response, gate.options));
+  } catch (error) {
+    fail(error);
+    return;
+  }
+  if (passed instanceof Promise) passed.then(done, fail);
+  else done(passed);
+}

@@ -1,0 +1,59 @@
+import { checkOptionNames, TidegateError } from "../errors.js";
+import { engineOf, findEngine, limiterFor } from "../limiter/create-limiter.js";
+import type { Engine } from "../limiter/engine.js";
+import type { Limiter } from "../limiter/limiter.js";
+import type { Config, RuleConfig, TopLevelConfig } from "../rules/config.js";
+import { isMap } from "../rules/problems.js";
+import { readRules } from "../rules/read-rules.js";
+import { TOP_LEVEL_SETTINGS } from "../rules/schema.js";
+
+/** A limiter; or rules, or one rule with any top-level settings, to be counted in memory. */
+export type LimiterSource = Limiter | Config | (RuleConfig & TopLevelConfig);
+
+export interface MountOptions<Req> {
+  /** Applies just these rules, whatever their `match`. */
+  rules?: readonly string[];
+  /** Leaves the rules that read `user.*` to a later mount. */
+  beforeAuth?: boolean;
+  /** Gives the signed-in user, for `user.*`. May be async. */
+  user?: (request: Req) => unknown;
+  /** Gives the values of `custom.*`. May be async. */
+  custom?: (request: Req) => unknown;
+  /** Gives the parsed body, for `body.*`. May be async. */
+  body?: (request: Req) => unknown;
+  /** Gives this request's cost under a rule, or `undefined` for the rule's own. */
+  cost?: (request: Req, rule: string) => number | undefined;
+}
+
+const MOUNT_OPTIONS = ["rules", "beforeAuth", "user", "custom", "body", "cost", "onDenied"];
+
+export function checkMountOptions(options: MountOptions<never>, extraNames: readonly string[]): void {
+  checkOptionNames("rateLimit", options, [...MOUNT_OPTIONS, ...extraNames]);
+  for (const [name, value] of Object.entries(options)) {
+    const expected = name === "rules" ? "list" : name === "beforeAuth" ? "boolean" : "function";
+    if (value !== undefined && (Array.isArray(value) ? "list" : typeof value) !== expected) {
+      throw new TidegateError("TG_BAD_OPTION", `The option "${name}" must be a ${expected}.`);
+    }
+  }
+}
+
+export function limiterFrom(source: LimiterSource): Limiter {
+  if (findEngine(source) || !isMap(source)) return source as Limiter;
+  if ("rules" in source) return limiterFor(readRules(source), {});
+  const topLevel: Record<string, unknown> = {};
+  const rule: Record<string, unknown> = {};
+  for (const [name, value] of Object.entries(source)) {
+    if (MOUNT_OPTIONS.includes(name) && (name !== "cost" || typeof value === "function")) {
+      throw new TidegateError(
+        "TG_BAD_OPTION",
+        `"${name}" goes in the second argument: rateLimit({ limit, window }, { ${name} }).`,
+      );
+    }
+    (Object.hasOwn(TOP_LEVEL_SETTINGS, name) ? topLevel : rule)[name] = value;
+  }
+  return limiterFor(readRules({ ...topLevel, rules: { default: rule } }), {});
+}
+
+export function engineFrom(source: LimiterSource): Engine {
+  return engineOf(limiterFrom(source));
+}

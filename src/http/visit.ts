@@ -1,0 +1,126 @@
+import type { RuleClaim } from "../limiter/claims.js";
+import { type Decision, decisionOf } from "../limiter/decision.js";
+import type { Engine } from "../limiter/engine.js";
+import type { Outcome } from "../limiter/limiter.js";
+import { type Ending, endingOf, GIVE_BACK } from "../limiter/outcome.js";
+import { isFailureStatus, type Rule } from "../rules/rule.js";
+import { backgroundTimeout, type Timer } from "../runtime.js";
+import type { Verdict } from "../stores/contract.js";
+
+/** What a handler finds at `req.rateLimit`, or its framework's equivalent. */
+export interface RequestDecision extends Decision {
+  /** Counts this request as a failure whatever its status, for logins that answer 200 or redirect. */
+  fail(): void;
+}
+
+interface Charge {
+  readonly engine: Engine;
+  readonly claim: RuleClaim;
+  readonly verdict: Verdict;
+  open: boolean;
+  abandonTimer: Timer | undefined;
+}
+
+/** What all mounts have charged to one request, and the settling of it. Every step may be repeated, in any order. */
+export class Visit {
+  readonly charges: Charge[] = [];
+  /** The rules whose count a success may clear. */
+  clearable: Rule[] | undefined;
+  /** A `user.*` rule that was charged by address. */
+  anonymous: { rule: Rule; engine: Engine; checkAtEnd: () => void } | undefined;
+  /** Set by the adapter that reports this request's end. */
+  watched = false;
+  private failed = false;
+  private hungUp = false;
+  private ended = false;
+
+  /** Whether the adapter must report how the request ends. */
+  get awaitsEnd(): boolean {
+    return this.anonymous !== undefined || this.charges.some(({ open, claim }) => open && claim.held);
+  }
+
+  get holdsSlot(): boolean {
+    return this.charges.some(({ open, claim }) => open && claim.rule.algorithm === "concurrency");
+  }
+
+  hasCharged(engine: Engine, rule: Rule): boolean {
+    return this.charges.some((charge) => charge.engine === engine && charge.claim.rule.name === rule.name);
+  }
+
+  /** Records one mount's verdicts. A denial gives back what earlier mounts took. */
+  record(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[], granted: boolean): void {
+    if (!granted) this.giveBack();
+    for (let i = 0; i < claims.length; i++) {
+      this.charges.push({ engine, claim: claims[i]!, verdict: verdicts[i]!, open: granted, abandonTimer: undefined });
+    }
+    // The request may have ended while the store was deciding.
+    if (this.ended) this.end(undefined);
+    else if (this.hungUp) this.hangUp();
+  }
+
+  decision(): RequestDecision {
+    const { charges } = this;
+    const decision = decisionOf(
+      charges.map(({ claim }) => claim),
+      charges.map(({ verdict }) => verdict),
+    ) as RequestDecision;
+    decision.fail = (): void => {
+      this.failed = true;
+    };
+    return decision;
+  }
+
+  /** Undoes the charges of one limiter, or of all. */
+  giveBack(engine?: Engine): void {
+    for (const charge of this.charges) {
+      if (!charge.open || (engine && charge.engine !== engine)) continue;
+      this.settle(charge, GIVE_BACK);
+      if (charge.verdict.retryAfterMs === 0) charge.verdict.remaining += charge.claim.cost;
+    }
+  }
+
+  /** The client left before the app answered. The work goes on, so slots stay held for a while. */
+  hangUp(): void {
+    this.hungUp = true;
+    for (const charge of this.charges) {
+      if (!charge.open || !charge.claim.held) continue;
+      const keepCharge = (): void => {
+        this.settle(charge, endingOf(charge.claim, "error"));
+      };
+      if (charge.claim.rule.algorithm !== "concurrency") keepCharge();
+      else charge.abandonTimer ??= backgroundTimeout(keepCharge, charge.claim.rule.abandonAfterMs);
+    }
+  }
+
+  /** The app has answered with `status`, or the response was cut. */
+  end(status: number | undefined): void {
+    this.ended = true;
+    for (const charge of this.charges) {
+      if (charge.open && charge.claim.held)
+        this.settle(charge, endingOf(charge.claim, this.outcome(charge.claim.rule, status)));
+    }
+    this.anonymous?.checkAtEnd();
+    this.anonymous = undefined;
+  }
+
+  private outcome(rule: Rule, status: number | undefined): Outcome | "neutral" {
+    if (status === undefined) return "error";
+    if (this.failed || isFailureStatus(rule, status)) return "failure";
+    if (status >= 500) return "error";
+    return status >= 200 && status < 300 && this.clearable?.includes(rule) ? "success" : "neutral";
+  }
+
+  private settle(charge: Charge, ending: Ending): void {
+    if (!charge.open) return;
+    charge.open = false;
+    clearTimeout(charge.abandonTimer);
+    void charge.engine.settle(charge.claim, charge.verdict, ending);
+  }
+}
+
+const VISIT = Symbol.for("tidegate.visit");
+
+/** The one visit of a request, kept on an object that every mount sees. */
+export function visitOf(carrier: object): Visit {
+  return ((carrier as { [VISIT]?: Visit })[VISIT] ??= new Visit());
+}
