@@ -1,0 +1,28 @@
+import { once } from "node:events";
+import { limiterFromFile } from "tidegate/file";
+import { createApp } from "./app.js";
+
+const limiter = await limiterFromFile(new URL("tidegate.yaml", import.meta.url));
+limiter.on("lockout", ({ rule, key }) => console.log("locked out:", rule, key));
+limiter.on("shadowDenied", ({ rule, key }) => console.log("would deny:", rule, key));
+limiter.on("reload", () => console.log("rules reloaded"));
+
+const server = createApp(limiter).listen(Number(process.env.PORT ?? 3000), "127.0.0.1");
+await once(server, "listening").catch((error) => {
+  console.error(`${error.message}. Choose another port, as in: PORT=3001 npm start`);
+  process.exit(1);
+});
+
+const url = `http://127.0.0.1:${server.address().port}`;
+const status = `-so /dev/null -w '%{http_code} '`;
+console.log(`The example service is at ${url}, under examples/service/tidegate.yaml.
+
+Paste this to see the 429:
+  for i in $(seq 100); do curl -so /dev/null ${url}/hello; done; curl -i ${url}/hello
+
+Or try a login, an SMS code, an export and an API plan:
+  for i in $(seq 6); do curl ${status} ${url}/login -d 'username=ann&password=guess'; done
+  for i in $(seq 2); do curl ${status} ${url}/sms -d phone=13800000000; done
+  for i in $(seq 3); do curl ${status} ${url}/export/sales -H 'Authorization: Bearer free-key' & done; wait
+  for i in $(seq 3); do curl ${status} -X POST ${url}/api/render -H 'Authorization: Bearer free-key'; done
+`);

@@ -1,0 +1,60 @@
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { afterAll, describe, expect, test } from "vitest";
+import { parseRulesFile } from "../../src/rules/rules-file.ts";
+import { output, ROOT } from "../support/process.js";
+
+const pages = [
+  "README.md",
+  "README.zh-CN.md",
+  ...readdirSync(join(ROOT, "docs"))
+    .filter((name) => name.endsWith(".md"))
+    .map((name) => `docs/${name}`),
+];
+const read = (page) => readFileSync(join(ROOT, page), "utf8");
+const blocks = (page, language) =>
+  [...read(page).matchAll(new RegExp(`^\`\`\`${language}\n([^]*?)^\`\`\``, "gm"))].map((match) => match[1]);
+
+// Inside the package, so that examples can import it by name.
+mkdirSync(join(ROOT, ".scratch"), { recursive: true });
+const cwd = mkdtempSync(join(ROOT, ".scratch", "docs-"));
+writeFileSync(join(cwd, "tidegate.yaml"), blocks("README.md", "yaml")[0]);
+afterAll(() => rmSync(cwd, { recursive: true }));
+
+describe.for(pages)("%s", (page) => {
+  for (const [i, rules] of blocks(page, "yaml").entries()) {
+    test(`rules ${i + 1} load`, () => expect(parseRulesFile(rules, page).rules.rules).not.toEqual([]));
+  }
+
+  for (const [i, source] of blocks(page, "js").entries()) {
+    test(`example ${i + 1} runs`, async () => {
+      const file = join(cwd, `${pages.indexOf(page)}-${i}.js`);
+      writeFileSync(file, source);
+      const printed = await output(process.execPath, ["--import", join(ROOT, "test/support/visit-example.js"), file], {
+        cwd,
+      });
+      if (/3000/.test(source)) expect(printed).toMatch(/visited: .*;r=\d/);
+    });
+  }
+
+  test("its links lead somewhere", () => {
+    const anchorsOf = (target) =>
+      read(target)
+        .match(/^#+ .*/gm)
+        .map((line) =>
+          line
+            .replace(/^#+ |[^\w\- ]/g, "")
+            .replaceAll(" ", "-")
+            .toLowerCase(),
+        );
+    const broken = [...read(page).matchAll(/\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)/g)].filter(([, file, anchor]) => {
+      const target = file ? join(dirname(page), file) : page;
+      return !existsSync(join(ROOT, target)) || (anchor && !anchorsOf(target).includes(anchor));
+    });
+    expect(broken.map(([link]) => link)).toEqual([]);
+  });
+});
+
+test("every error code has an entry", () => {
+  for (const code of read("src/errors.ts").match(/TG_\w+/g)) expect(read("docs/errors.md")).toContain(code);
+});

@@ -1,0 +1,21 @@
+import { expect, test } from "vitest";
+import { statusOf } from "../support/http.js";
+import { tally, times } from "../support/limiter.js";
+import { output, start } from "../support/process.js";
+
+test("the example service does what each of its lines to paste says", async () => {
+  const service = start(process.execPath, ["examples/service/server.js"], { env: { PORT: "0" } });
+  const [, port] = await service.waitFor(/127\.0\.0\.1:(\d+)[^]*api\/render/);
+  const lines = service.text.match(/^ {2}for .*/gm);
+  const [denial, ...jobs] = await times(lines.length, (i) => output("bash", ["-c", lines[i]]));
+  expect(denial).toMatch(/^HTTP\/1.1 429[^]*"rule":"default"/);
+  expect(jobs).toEqual(["401 401 401 401 401 429 ", "200 429 ", "429 200 200 ", "200 200 429 "]);
+  for (const path of ["/health", "/static/hello.txt"]) {
+    expect(tally(await times(101, () => statusOf(port, path)))).toEqual({ 200: 101 });
+  }
+});
+
+test("five a second, asked fifteen times, denies the middle five", async () => {
+  const verdicts = (await output(process.execPath, ["examples/five-a-second.js"])).match(/allowed|denied/g);
+  expect(verdicts).toEqual(["allowed", "denied", "allowed"].flatMap((verdict) => Array(5).fill(verdict)));
+});

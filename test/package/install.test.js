@@ -1,0 +1,62 @@
+import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { pathToFileURL } from "node:url";
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { output, ROOT } from "../support/process.js";
+
+const SLOW = 600_000;
+const work = mkdtempSync(join(tmpdir(), "tidegate-"));
+const repository = join(work, "repository");
+const tarball = join(work, "tidegate.tgz");
+
+// Packs a copy, as packing rebuilds dist/ while other tests read it.
+beforeAll(async () => {
+  const files = (await output("git", ["ls-files", "-z", "--cached", "--others", "--exclude-standard"])).split("\0");
+  for (const file of files.filter((name) => name && existsSync(join(ROOT, name))))
+    cpSync(join(ROOT, file), join(repository, file));
+  const git = (...args) =>
+    output("git", ["-c", "user.name=test", "-c", "user.email=test@example.com", ...args], { cwd: repository });
+  await git("init");
+  await git("add", ".");
+  await git("commit", "-m", "Copy");
+  await output("npm", ["ci", "--ignore-scripts", "--prefer-offline"], { cwd: repository });
+  const packed = await output("npm", ["pack", "--silent"], { cwd: repository });
+  cpSync(join(repository, packed.trim().split("\n").at(-1)), tarball);
+}, SLOW);
+afterAll(() => rmSync(work, { recursive: true, force: true }));
+
+async function installInto(name, ...packages) {
+  const cwd = join(work, name);
+  mkdirSync(cwd);
+  writeFileSync(join(cwd, "package.json"), "{}");
+  await output("npm", ["install", "--prefer-offline", ...packages], { cwd });
+  return cwd;
+}
+
+const GUARDED_APP = `
+  const app = express().use(rateLimit(createLimiter({ rules: { r: { limit: 1, window: "1m" } } })), (req, res) => res.end());
+  const server = app.listen(0, "127.0.0.1", async () => {
+    const url = "http://127.0.0.1:" + server.address().port;
+    console.log([(await fetch(url)).status, (await fetch(url)).status].join());
+    server.close();
+  });`;
+
+test.for([
+  ["the tarball", tarball],
+  ["a git URL", `git+${pathToFileURL(repository)}`],
+])("%s installs into an empty folder and guards an app", { timeout: SLOW }, async ([name, source]) => {
+  const cwd = await installInto(name, source, "express");
+  const starts = {
+    "app.mjs":
+      'import express from "express"; import { createLimiter } from "tidegate"; import { rateLimit } from "tidegate/express";',
+    "app.cjs":
+      'const express = require("express"), { createLimiter } = require("tidegate"), { rateLimit } = require("tidegate/express");',
+    "mixed.mjs":
+      'import express from "express"; import { createRequire } from "node:module"; import { createLimiter } from "tidegate"; const { rateLimit } = createRequire(import.meta.url)("tidegate/express");',
+  };
+  for (const [file, imports] of Object.entries(starts)) {
+    writeFileSync(join(cwd, file), imports + GUARDED_APP);
+    expect(await output(process.execPath, [file], { cwd })).toBe("200,429\n");
+  }
+});
