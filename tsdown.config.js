@@ -6,9 +6,12 @@ export default defineConfig({
   entry: {
     index: "src/index.ts",
     file: "src/file.ts",
+    redis: "src/redis.ts",
+    testing: "src/testing.ts",
     ...Object.fromEntries(adapters.map((name) => [name, `src/adapters/${name}.ts`])),
   },
   format: ["esm", "cjs"],
+  loader: { ".lua": "text" },
   dts: true,
   checks: { legacyCjs: false, pluginTimings: false },
 });

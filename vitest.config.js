@@ -1,7 +1,14 @@
 import { defineConfig } from "vitest/config";
 
 export default defineConfig({
+  plugins: [
+    {
+      name: "lua",
+      transform: (source, id) => (id.endsWith(".lua") ? `export default ${JSON.stringify(source)}` : null),
+    },
+  ],
   test: {
+    globalSetup: ["test/support/install-programs.js"],
     include: ["test/**/*.test.js"],
     setupFiles: ["test/support/set-up.js"],
     testTimeout: 60_000,

@@ -8,7 +8,8 @@ export type ErrorCode =
   | "TG_NEEDS_RESERVE"
   | "TG_NOT_SYNC"
   | "TG_CLOSED"
-  | "TG_LATE_USER";
+  | "TG_LATE_USER"
+  | "TG_REDIS_SETUP";
 
 /** Misuse or a set-up mistake. A denial is never an error. */
 export class TidegateError extends Error {

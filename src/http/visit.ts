@@ -5,7 +5,7 @@ import type { Outcome } from "../limiter/limiter.js";
 import { type Ending, endingOf, GIVE_BACK } from "../limiter/outcome.js";
 import { isFailureStatus, type Rule } from "../rules/rule.js";
 import { backgroundTimeout, type Timer } from "../runtime.js";
-import type { Verdict } from "../stores/contract.js";
+import { markUncharged, type Verdict } from "../stores/contract.js";
 
 /** What a handler finds at `req.rateLimit`, or its framework's equivalent. */
 export interface RequestDecision extends Decision {
@@ -75,7 +75,7 @@ export class Visit {
     for (const charge of this.charges) {
       if (!charge.open || (engine && charge.engine !== engine)) continue;
       this.settle(charge, GIVE_BACK);
-      if (charge.verdict.retryAfterMs === 0) charge.verdict.remaining += charge.claim.cost;
+      markUncharged(charge.claim, charge.verdict);
     }
   }
 

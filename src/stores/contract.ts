@@ -99,3 +99,11 @@ export function isGranted(claims: readonly Claim[], verdicts: readonly Verdict[]
   }
   return true;
 }
+
+/** Makes a verdict's figures those of a claim that was given back. */
+export function markUncharged(claim: Claim, verdict: Verdict): void {
+  if (verdict.receipt === 0) return;
+  verdict.receipt = 0;
+  verdict.remaining += claim.cost;
+  if (verdict.remaining >= claim.capacity) verdict.resetMs = 0;
+}

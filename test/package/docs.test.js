@@ -3,6 +3,7 @@ import { dirname, join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
 import { parseRulesFile } from "../../src/rules/rules-file.ts";
 import { output, ROOT } from "../support/process.js";
+import { noRedis, startRedis } from "../support/redis.js";
 
 const pages = [
   "README.md",
@@ -27,11 +28,13 @@ describe.for(pages)("%s", (page) => {
   }
 
   for (const [i, source] of blocks(page, "js").entries()) {
-    test(`example ${i + 1} runs`, async () => {
+    test.skipIf(noRedis && source.includes("REDIS_URL"))(`example ${i + 1} runs`, async () => {
+      const env = source.includes("REDIS_URL") ? { REDIS_URL: (await startRedis()).url } : {};
       const file = join(cwd, `${pages.indexOf(page)}-${i}.js`);
       writeFileSync(file, source);
       const printed = await output(process.execPath, ["--import", join(ROOT, "test/support/visit-example.js"), file], {
         cwd,
+        env,
       });
       if (/3000/.test(source)) expect(printed).toMatch(/visited: .*;r=\d/);
     });

@@ -2,8 +2,9 @@ import { expect, test } from "vitest";
 import { statusOf } from "../support/http.js";
 import { tally, times } from "../support/limiter.js";
 import { output, start } from "../support/process.js";
+import { lacks } from "../support/programs.js";
 
-test("the example service does what each of its lines to paste says", async () => {
+test.skipIf(lacks("curl"))("the example service does what each of its lines to paste says", async () => {
   const service = start(process.execPath, ["examples/service/server.js"], { env: { PORT: "0" } });
   const [, port] = await service.waitFor(/127\.0\.0\.1:(\d+)[^]*api\/render/);
   const lines = service.text.match(/^ {2}for .*/gm);

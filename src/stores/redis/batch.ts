@@ -1,0 +1,104 @@
+import { periodEnd } from "../../algorithms/calendar.js";
+import { CONCURRENCY_WAIT_MS } from "../../algorithms/concurrency.js";
+import type { Claim, Verdict } from "../contract.js";
+
+// The wire form of lua/batch.lua.
+
+export const Status = { done: 0, late: 1, repeated: 2 } as const;
+export const Code = { take: 1, trial: 2, settle: 3, reset: 4, renew: 5 } as const;
+
+/** A crashed instance's slots are free after this long. */
+export const LEASE_MS = 12_000;
+const NUMBERS_PER_VERDICT = 4;
+
+/** Results start at `reply[at]`; `reply[1]` is the server's time. */
+export type Reply = readonly unknown[];
+
+export interface Operation {
+  readonly code: (typeof Code)[keyof typeof Code];
+  /** One claim, unless the operation is a take. */
+  readonly claims: readonly Claim[];
+  /** The Redis key of each claim. */
+  readonly keys: readonly string[];
+  readonly extra?: readonly (number | string)[];
+  done(reply: Reply, at: number): void;
+  /** Redis did not answer. */
+  failed(): void;
+}
+
+export function isTake({ code }: Operation): boolean {
+  return code === Code.take || code === Code.trial;
+}
+
+export function resultLength(operation: Operation): number {
+  return isTake(operation) ? NUMBERS_PER_VERDICT * operation.claims.length : 1;
+}
+
+export function sameTerms(a: Claim, b: Claim): boolean {
+  return (
+    a.rule === b.rule && a.cost === b.cost && a.limit === b.limit && a.capacity === b.capacity && a.held === b.held
+  );
+}
+
+function termsOf({ rule, cost, limit, capacity, held }: Claim, serverNow: number): object {
+  const leased = rule.algorithm === "concurrency";
+  const end = rule.algorithm === "calendar" ? periodEnd(rule, serverNow) : undefined;
+  return {
+    algorithm: rule.algorithm,
+    window: leased ? LEASE_MS : rule.windowMs,
+    slot: leased ? CONCURRENCY_WAIT_MS : rule.slotMs,
+    lockout: rule.lockoutMs,
+    cost,
+    limit,
+    capacity,
+    ends: end && [end, periodEnd(rule, end)],
+    held: held || undefined,
+    shadow: rule.shadow || undefined,
+    counts_failures: rule.countsFailures || undefined,
+  };
+}
+
+/** Appends the operations' keys to `keys`, and returns the script's other arguments. Equal terms are sent once. */
+export function encodeBatch(
+  operations: readonly Operation[],
+  keys: string[],
+  serverNow: number,
+  deadline: number,
+): string[] {
+  const distinct: Claim[] = [];
+  const codes: (number | string)[] = [];
+  for (const operation of operations) {
+    codes.push(operation.code);
+    if (isTake(operation)) codes.push(operation.claims.length);
+    for (const claim of operation.claims)
+      codes.push(distinct.findIndex((other) => sameTerms(claim, other)) + 1 || distinct.push(claim));
+    for (const key of operation.keys) keys.push(key);
+    if (operation.extra) codes.push(...operation.extra);
+  }
+  return [String(deadline), JSON.stringify(distinct.map((claim) => termsOf(claim, serverNow))), JSON.stringify(codes)];
+}
+
+export interface RedisVerdict extends Verdict {
+  /** A settle, on any instance, could lift this denial. */
+  liftable: boolean;
+}
+
+/** A client may be set up to give numbers as strings, hence `Number`. */
+export function readVerdicts(reply: Reply, start: number, count: number): RedisVerdict[] {
+  const verdicts: RedisVerdict[] = [];
+  for (let at = start; verdicts.length < count; at += NUMBERS_PER_VERDICT) {
+    const wait = Number(reply[at]);
+    const last = Number(reply[at + 3]);
+    verdicts.push({
+      retryAfterMs: wait < 0 ? Infinity : wait,
+      remaining: Number(reply[at + 1]),
+      resetMs: Number(reply[at + 2]),
+      lockedForMs: wait === 0 ? 0 : Math.floor(last / 2),
+      receipt: wait === 0 ? last : 0,
+      at: Number(reply[1]),
+      fallback: undefined,
+      liftable: wait !== 0 && last % 2 === 1,
+    });
+  }
+  return verdicts;
+}

@@ -1,0 +1,16 @@
+import { hash } from "node:crypto";
+import algorithms from "./lua/algorithms.lua";
+import batch from "./lua/batch.lua";
+import budget from "./lua/budget.lua";
+
+export interface Script {
+  readonly source: string;
+  readonly sha: string;
+}
+
+export function script(...parts: string[]): Script {
+  const source = parts.join("\n");
+  return { source, sha: hash("sha1", source) };
+}
+
+export const BATCH_SCRIPT = script(algorithms, budget, batch);
