@@ -27,7 +27,13 @@ export function messageOf(error: unknown): string {
 }
 
 /** Refuses options that would otherwise be ignored in silence. */
-export function checkOptionNames(owner: string, options: object, known: readonly string[]): void {
+export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
+  if (typeof options !== "object" || options === null) {
+    throw new TidegateError(
+      "TG_BAD_OPTION",
+      `${owner} takes its options as an object, with any of ${known.join(", ")}.`,
+    );
+  }
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
   throw new TidegateError("TG_BAD_OPTION", `${owner} has no option "${unknown}". Its options are ${known.join(", ")}.`);

@@ -1,4 +1,4 @@
-import type { Request, RequestHandler, Response } from "express";
+import type { NextFunction, Request, Response } from "express";
 import { connectFramework } from "../http/connect-request.js";
 import { Gate } from "../http/gate.js";
 import { guard, type NodeMountOptions } from "../http/node-middleware.js";
@@ -17,15 +17,18 @@ declare global {
   }
 }
 
+/** Generic, so that Express still infers a route's parameters for the handlers beside it. */
+export type Middleware = <Params>(request: Request<Params>, response: Response, next: NextFunction) => void;
+
 /** Middleware for Express 4 and 5. */
-export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): RequestHandler {
+export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Middleware {
   const gate = new Gate<Request>(source, connectFramework, options);
   return (request, response, next) => {
     const done = (passed: boolean): void => {
       if (passed) next();
     };
     // Express would read a falsy error as leave to go on.
-    guard(gate, request, response, done, (error) => {
+    guard(gate, request as Request, response, done, (error) => {
       next(error instanceof Error ? error : new Error(String(error)));
     });
   };

@@ -39,6 +39,7 @@ export class Gate<Req> implements Mount<Req> {
   ) {
     checkMountOptions(options, extraOptionNames);
     this.engine = engineFrom(source);
+    if (!options.beforeAuth) this.engine.mountedAfterAuth = true;
     for (const name of options.rules ?? []) ruleNamed(this.engine.ruleSet, name);
   }
 

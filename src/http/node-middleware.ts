@@ -6,7 +6,7 @@ import type { MountOptions } from "./options.js";
 import { type RequestDecision, type Visit, visitOf } from "./visit.js";
 
 export interface NodeMountOptions<Req, Res> extends MountOptions<Req> {
-  /** Runs on a denial, with the status and headers set. If it has not answered when it returns or resolves, the usual body is sent. */
+  /** Answers a denial, with the status and headers already set. Return `false` to have the usual body sent. */
   onDenied?: (request: Req, response: Res, decision: RequestDecision) => unknown;
 }
 

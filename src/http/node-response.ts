@@ -19,7 +19,7 @@ export function sendRefusal(response: ServerResponse, { status, headers, body }:
   response.end(body);
 }
 
-/** Sends the refusal, unless `onDenied` answers in its place. */
+/** Sends the refusal, or leaves the response to `onDenied` unless that gives `false`. */
 export function refuse(
   response: ServerResponse,
   answer: Answer,
@@ -31,8 +31,8 @@ export function refuse(
     return;
   }
   response.statusCode = refusal.status;
-  return Promise.resolve(onDenied()).then(() => {
-    sendRefusal(response, refusal);
+  return Promise.resolve(onDenied()).then((result) => {
+    if (result === false) sendRefusal(response, refusal);
   });
 }
 
@@ -45,8 +45,17 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
   const connection = response.socket ? response : socket;
 
   const onClose = (): void => {
-    if (response.headersSent) visit.end(undefined);
-    else visit.hangUp();
+    if (response.headersSent) {
+      visit.end(undefined);
+      return;
+    }
+    visit.hangUp();
+    // Output for a client that has left stalls, and never ends the response. Its first chunk stands for the headers.
+    const write = response.write.bind(response) as (...args: unknown[]) => boolean;
+    response.write = (...args: unknown[]): boolean => {
+      finish(undefined);
+      return write(...args);
+    };
   };
   const finish = (status: number | undefined): void => {
     connection.off("close", onClose);
@@ -69,13 +78,11 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
     return destroy(error);
   };
 
-  // A stream piped to a client that has left never ends the response. Its first chunk stands for the headers.
-  response.on("pipe", (source) => {
-    const onProgress = (): void => {
-      if (socket.destroyed) finish(undefined);
-    };
-    source.once("data", onProgress).once("close", onProgress);
-  });
+  const onStreamProgress = (): void => {
+    if (socket.destroyed) finish(undefined);
+  };
+  response.on("pipe", (source) => source.once("close", onStreamProgress));
+  response.on("unpipe", (source) => socket.destroyed && source.once("readable", onStreamProgress));
 
   if (response.writableEnded) visit.end(undefined);
   else if (socket.destroyed) onClose();

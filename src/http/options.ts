@@ -40,6 +40,11 @@ export function checkMountOptions(options: MountOptions<never>, extraNames: read
 export function limiterFrom(source: LimiterSource): Limiter {
   if (findEngine(source) || !isMap(source)) return source as Limiter;
   if ("rules" in source) return limiterFor(readRules(source), {});
+  if ("manual" in source)
+    throw new TidegateError(
+      "TG_BAD_OPTION",
+      'A rule given to rateLimit applies wherever that is mounted. Remove "manual".',
+    );
   const topLevel: Record<string, unknown> = {};
   const rule: Record<string, unknown> = {};
   for (const [name, value] of Object.entries(source)) {

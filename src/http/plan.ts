@@ -1,9 +1,10 @@
-import { TidegateError } from "../errors.js";
+import { messageOf, TidegateError } from "../errors.js";
 import { checkCost, claimOnRequest, placeOf, type RuleClaim } from "../limiter/claims.js";
 import { matchEveryReading, type Place } from "../rules/matcher.js";
 import type { Rule } from "../rules/rule.js";
 import { Unreadable } from "../rules/subject.js";
-import type { Mount, RequestSubject } from "./request-subject.js";
+import { printable } from "../text.js";
+import { type Mount, NOT_YET, type RequestSubject } from "./request-subject.js";
 import type { Visit } from "./visit.js";
 
 // Which claims a mount makes on a request.
@@ -29,8 +30,15 @@ function rulesToTry<Req>({ engine, options }: Mount<Req>, subject: RequestSubjec
   });
 }
 
-function isLeftForLater<Req>(rule: Rule, { options }: Mount<Req>): boolean {
-  return options.beforeAuth === true && (rule.reads.has("user") || (rule.reads.has("custom") && !options.custom));
+function isLeftForLater<Req>(rule: Rule, { engine, options }: Mount<Req>): boolean {
+  if (!options.beforeAuth || !(rule.reads.has("user") || (rule.reads.has("custom") && !options.custom))) return false;
+  if (!engine.mountedAfterAuth) {
+    engine.warnOnce(
+      "one mount",
+      `Rule "${rule.name}" is left to a mount after authentication, and there is none. Add one without "beforeAuth".`,
+    );
+  }
+  return true;
 }
 
 /** Browsers send no credentials with a preflight. */
@@ -71,8 +79,15 @@ function claimOn<Req>(
   if (!place) return undefined;
   if (rule.reads.has("user")) {
     if (isAnonymousPreflight(subject)) return undefined;
-    if (!rule.shadow && rule.key.some(({ source }) => source === "user") && !subject.user())
+    const absent = rule.key.find((attribute) => attribute.source === "user" && subject.value(attribute) === undefined);
+    if (absent && subject.user()) {
+      engine.warnOnce(
+        absent.name,
+        `A signed-in user has no ${absent.name}, so the address stands in for rule "${rule.name}". Check the field's name.`,
+      );
+    } else if (absent && !rule.shadow) {
       noteAnonymous(rule, mount, subject.request, visit);
+    }
   }
   if (rule.clearOnSuccess && successCanClear(rule, subject, place)) (visit.clearable ??= []).push(rule);
   const cost = options.cost?.(subject.request, rule.name);
@@ -98,7 +113,9 @@ export function plan<Req>(mount: Mount<Req>, subject: RequestSubject<Req>, visit
       const claim = claimOn(rule, mount, subject, visit);
       if (claim) claims.push(claim);
     } catch (error) {
-      if (!(rule.shadow && error instanceof Unreadable)) throw error;
+      if (!rule.shadow || error === NOT_YET) throw error;
+      if (!(error instanceof Unreadable))
+        engine.warnOnce("shadow", `Shadow rule "${rule.name}" skipped a request: ${printable(messageOf(error))}`);
     }
   }
   return claims;

@@ -13,7 +13,9 @@ type Supplied = "user" | "custom" | "body";
 /** Thrown when a rule needs something that is not there yet. One instance, as a stack trace would cost every such request. */
 export const NOT_YET = new Error("The attribute is not there yet.");
 
-const MALFORMED = Symbol("malformed body");
+class Rejected {
+  constructor(readonly reason: unknown) {}
+}
 
 function isThenable(value: unknown): value is PromiseLike<unknown> {
   return typeof (value as PromiseLike<unknown> | null | undefined)?.then === "function";
@@ -99,7 +101,6 @@ export class RequestSubject<Req> implements Subject {
 
   private bodyValue(attribute: Attribute): unknown {
     const body = this.supply("body");
-    if (body === MALFORMED) throw new Unreadable("ambiguous", attribute.name);
     // Text or bytes will be parsed later, by code that we cannot see.
     if (body === UNPARSED || body === undefined || typeof body === "string" || ArrayBuffer.isView(body)) {
       throw new Unreadable("unparsed", attribute.name);
@@ -110,14 +111,20 @@ export class RequestSubject<Req> implements Subject {
   private supply(what: Supplied): unknown {
     if (this.early) throw NOT_YET;
     const supplied = (this.supplied ??= new Map<Supplied, unknown>());
-    if (supplied.has(what)) return supplied.get(what);
+    if (supplied.has(what)) {
+      const known = supplied.get(what);
+      if (!(known instanceof Rejected)) return known;
+      throw what === "body" ? new Unreadable("ambiguous", "the body") : known.reason;
+    }
     const value = this.ask(what);
     if (!isThenable(value)) {
       supplied.set(what, value);
       return value;
     }
-    const outcome = what === "body" ? Promise.resolve(value).catch(() => MALFORMED) : Promise.resolve(value);
-    this.pending = outcome.then((resolved) => void supplied.set(what, resolved));
+    this.pending = Promise.resolve(value).then(
+      (resolved) => void supplied.set(what, resolved),
+      (reason: unknown) => void supplied.set(what, new Rejected(reason)),
+    );
     throw NOT_YET;
   }
 

@@ -66,6 +66,11 @@ export class Visit {
     ) as RequestDecision;
     decision.fail = (): void => {
       this.failed = true;
+      if (this.ended)
+        charges[0]?.engine.warnOnce(
+          "late fail",
+          "fail() came after the response had ended, and did nothing. Call it before answering.",
+        );
     };
     return decision;
   }

@@ -1,4 +1,4 @@
-import { TidegateError } from "../errors.js";
+import { checkOptionNames, TidegateError } from "../errors.js";
 import { parseAddress } from "../rules/address.js";
 import { type Attribute, normaliseGiven, readAttribute } from "../rules/attribute.js";
 import { NOWHERE } from "../rules/matcher.js";
@@ -95,9 +95,7 @@ export function givenClaim(
   held: boolean,
 ): RuleClaim {
   const rule = ruleNamed(rules, name);
-  if (options !== undefined && typeof options !== "object") {
-    throw new TidegateError("TG_BAD_OPTION", `Expected options such as { cost: 5 }, but got ${show(options)}.`);
-  }
+  if (options !== undefined) checkOptionNames(`A call on rule "${name}"`, options, ["cost", "attributes"]);
   const cost = options?.cost === undefined ? undefined : checkCost(options.cost);
   try {
     const joined = givenKey(rule, key, rules.ipv6Prefix);
@@ -120,8 +118,8 @@ export function givenClaim(
 /** Asks that name the same rule and key add up to one claim. */
 export function givenClaims(rules: RuleSet, asks: readonly Ask[], clock: Clock, held: boolean): RuleClaim[] {
   const claims = new Map<string, RuleClaim>();
-  for (const ask of asks) {
-    const claim = givenClaim(rules, ask.rule, ask.key, ask, clock, held);
+  for (const { rule, key, ...options } of asks) {
+    const claim = givenClaim(rules, rule, key, options, clock, held);
     const id = claim.rule.id + claim.key;
     const earlier = claims.get(id);
     const stricter = earlier && earlier.limit <= claim.limit ? earlier : claim;

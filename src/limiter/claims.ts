@@ -3,7 +3,7 @@ import { type Attribute, methodKey, textOf } from "../rules/attribute.js";
 import { clauseAt, matchAnyReading, matchEveryReading, NOWHERE, type Place, valueAt } from "../rules/matcher.js";
 import { show } from "../rules/problems.js";
 import { needsSettling, type Override, type Rule } from "../rules/rule.js";
-import type { Subject } from "../rules/subject.js";
+import { type Subject, Unreadable } from "../rules/subject.js";
 import type { Claim, Clock } from "../stores/contract.js";
 import { joinParts, standInPart, valuePart } from "./key.js";
 
@@ -69,11 +69,28 @@ export function claimWithOverrides(
   return newClaim(rule, key, cost ?? costFor(rule, overrides, subject, place), limit, burst, held);
 }
 
-function partOf(attribute: Attribute, subject: Subject, place: Place): string {
+/**
+ * `/users/7/..%2F8%2Fx` names user 7 to one router and user 8 to another, so neither budget would do.
+ * A value that is only cut shorter, as at a `;`, is no disagreement.
+ */
+function checkReadingsAgree(rule: Rule, attribute: Attribute, subject: Subject, value: string): void {
+  if (!rule.match || subject.readings().length <= 2) return;
+  for (const reading of subject.readings()) {
+    const route = clauseAt(rule.match, subject, { reading, route: undefined }, false)?.route;
+    const other = route && textOf(attribute, valueAt(subject, attribute, { reading, route }));
+    if (other && other !== value && !/^[;/\\\s]/.test(other.startsWith(value) ? other.slice(value.length) : "")) {
+      throw new Unreadable("ambiguous", attribute.name);
+    }
+  }
+}
+
+function partOf(rule: Rule, attribute: Attribute, subject: Subject, place: Place): string {
   if (attribute.source === "ip") return valuePart(subject.client().id);
   if (attribute.source === "path") return (place.reading ?? subject.readings()[0]!).path;
   if (attribute.source === "method") return methodKey(subject.method ?? "");
   const text = textOf(attribute, valueAt(subject, attribute, place));
+  if (place.route && (attribute.source === "param" || attribute.source === "route"))
+    checkReadingsAgree(rule, attribute, subject, text ?? "");
   return text === undefined ? standInPart(subject.client().id) : valuePart(text);
 }
 
@@ -85,6 +102,6 @@ export function placeOf(rule: Rule, subject: Subject, byName: boolean): Place | 
 
 /** Throws `Unreadable` if the request gives no one value for something that the rule needs. */
 export function claimOnRequest(rule: Rule, subject: Subject, place: Place, clock: Clock, cost?: number): RuleClaim {
-  const key = joinParts(rule.key.map((attribute) => partOf(attribute, subject, place)));
+  const key = joinParts(rule.key.map((attribute) => partOf(rule, attribute, subject, place)));
   return claimWithOverrides(rule, key, subject, place, clock, cost, needsSettling(rule) || rule.clearOnSuccess);
 }

@@ -37,9 +37,10 @@ function claimsFor(
   held: boolean,
 ): RuleClaim[] {
   const { ruleSet, clock } = engine;
-  return Array.isArray(target)
-    ? givenClaims(ruleSet, target as readonly Ask[], clock, held)
-    : [givenClaim(ruleSet, target as string, key, options, clock, held)];
+  if (!Array.isArray(target)) return [givenClaim(ruleSet, target as string, key, options, clock, held)];
+  if (key !== undefined)
+    throw new TidegateError("TG_BAD_OPTION", "With a list, each item carries its own key, cost and attributes.");
+  return givenClaims(ruleSet, target as readonly Ask[], clock, held);
 }
 
 function claimsToConsume(engine: Engine, target: Target, key?: Key, options?: AskOptions): RuleClaim[] {

@@ -45,6 +45,8 @@ export class Engine implements StoreHost {
   /** Run when the limiter closes. */
   readonly cleanUps: (() => void)[] = [];
   closed = false;
+  /** Whether any mount can apply the rules that a `beforeAuth` one leaves. */
+  mountedAfterAuth = false;
   private readonly log: (message: string) => void;
   private readonly warned = new Set<string>();
 

@@ -32,11 +32,23 @@ export interface RulesFile {
 }
 
 const SYNTAX_ADVICE: Partial<Record<YAMLError["code"], string>> = {
-  TAB_AS_INDENT: "Indent with spaces.",
   MULTIPLE_DOCS: 'Remove the "---" that starts a second document.',
   BLOCK_AS_IMPLICIT_KEY: 'Check the indentation here and on the next line, and put text that holds ": " in quotes.',
   RESOURCE_EXHAUSTION: "The file nests too deeply.",
 };
+
+/** Slips that are hard to see, and that make the parser complain of something else. */
+const HIDDEN_CAUSES: readonly (readonly [RegExp, string])[] = [
+  [/^```/m, "This line is a Markdown fence. Remove the lines of backticks."],
+  [/^ *\/\//m, 'Comments start with "#", not "//".'],
+  [/^ *\t+[\w-]/m, "This line is indented with a tab. Indent with spaces."],
+  [/[\u00a0\u3000\uff1a]/, "This line has a no-break space, or a full-width space or colon. Type a plain one."],
+];
+
+function hiddenCause(text: string, lineAt: (offset: number) => number): Problem[] {
+  const cause = HIDDEN_CAUSES.find(([pattern]) => pattern.test(text));
+  return cause ? [{ path: [], line: lineAt(text.search(cause[0])), message: cause[1] }] : [];
+}
 
 function offsetOf(document: Document, path: SettingPath): number {
   let node: unknown = document.contents;
@@ -83,7 +95,8 @@ function inspect(document: Document, lineOf: (node: Node) => number): Problem[] 
 }
 
 /** Reads YAML, and so JSON too. Throws a `RulesError` with every problem and its line. */
-export function parseRulesFile(text: string, file: string, extraCheck?: ExtraCheck): RulesFile {
+export function parseRulesFile(saved: string, file: string, extraCheck?: ExtraCheck): RulesFile {
+  const text = saved.replace(/\r\n?/g, "\n");
   const lineCounter = new LineCounter();
   // The library's own check for repeated keys is quadratic.
   const document = parseDocument(text, {
@@ -104,7 +117,7 @@ export function parseRulesFile(text: string, file: string, extraCheck?: ExtraChe
     line: lineAt(pos[0]),
     message: `${message.replace(/; please use .*|\.$/, "")}. ${SYNTAX_ADVICE[code] ?? "Check the brackets, quotes and indentation."}`,
   }));
-  if (problems.length > 0) throw new RulesError(problems, file);
+  if (problems.length > 0) throw new RulesError([...hiddenCause(text, lineAt), ...problems], file);
   try {
     problems = inspect(document, (node) => lineAt(node.range?.[0] ?? 0));
     const rules = readRules(document.toJS({ maxAliasCount: MAX_ALIAS_USES }));

@@ -138,10 +138,15 @@ function adviceFor(wrong: string, names: readonly string[]): string {
   return suggest(wrong, names);
 }
 
-/** A name or whole number as people type it: in any case, with stray spaces, or in quotes. */
+/** A name, time or whole number as people type it: in any case, with stray spaces, or in quotes. */
 function tidied(value: unknown): unknown {
   if (typeof value !== "string") return value;
   const text = value.trim();
+  if (/^\d{4}-\d\d-\d\d[T ]/i.test(text))
+    return text
+      .toUpperCase()
+      .replace(" ", "T")
+      .replace(/ ?([+-]\d\d):?(\d\d)$/, "$1:$2");
   return /^\d+$/.test(text) ? Number(text) : text.toLowerCase();
 }
 

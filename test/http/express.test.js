@@ -2,12 +2,14 @@ import { readFileSync } from "node:fs";
 import { Agent } from "node:http";
 import { connect } from "node:net";
 import { join } from "node:path";
+import { PassThrough } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import express from "express";
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
 import { rateLimit } from "../../src/adapters/express.ts";
 import { LOG_DENIALS, publicLog } from "../support/cases.js";
-import { listen, LOOPBACK, send, sendRaw, statusOf } from "../support/http.js";
+import { listen, LOOPBACK, open, send, sendRaw, statusOf } from "../support/http.js";
 import { deferred, tempFolder, testLimiter, times } from "../support/limiter.js";
 
 const ok = (request, response) => response.send("ok");
@@ -106,9 +108,9 @@ test("a route applies rules by name, whatever their match, and none twice", asyn
   expect(logs).toEqual([expect.stringContaining('"other"')]);
 });
 
-test("onDenied may answer in its own way, or only look", async () => {
+test("onDenied answers in its own time, or hands the answer back", async () => {
   const onDenied = async (request, response, decision) =>
-    request.path === "/page" && response.send(`Wait ${decision.retryAfterMs}`);
+    request.path === "/page" && setTimeout(() => response.send(`Wait ${decision.retryAfterMs}`));
   const port = await listen(appWith(rateLimit(testLimiter({ rules: { once } }).limiter, { onDenied })));
   await send(port, "/");
   expect(await send(port, "/page")).toMatchObject({
@@ -138,6 +140,51 @@ test("an override or a match cannot be dodged by repeating its value, and a shad
   expect(await statusOf(port, "/a?format=pdf&format=pdf")).toBe(400);
   expect(await statusOf(port, "/a?format=PDF&pass=yes&pass=no")).toBe(429);
   expect(await statusOf(port, "/b?id=1&id=2")).toBe(200);
+});
+
+test("a path whose readings name different parameters gets no budget of either", async () => {
+  const port = await listen(appWith(rateLimit({ ...once, match: "/users/:id/**", key: "param.id" })));
+  const paths = ["/users/7/x", "/users/7;v=1/x", "/users/%37%2Fa/x", "/users/7/a/../b", "/users/7/..%2F8%2Fx"];
+  expect(await times(5, (i) => statusOf(port, paths[i]))).toEqual([200, 429, 429, 429, 400]);
+});
+
+test.for([
+  ["no mount after authentication", { key: "user.id" }, { beforeAuth: true }, "there is none"],
+  ["a user without the keyed field", { key: "user.id" }, { user: () => ({ sub: 1 }) }, "no user.id"],
+  [
+    "a function that fails under a shadow rule",
+    { key: "custom.a", mode: "shadow" },
+    { custom: () => Promise.reject(new Error("no phone")) },
+    "no phone",
+  ],
+  ["a fail() after the response", { count: "failures" }, {}, "before answering"],
+])("%s is logged once, and fails no request", async ([, rule, options, advice]) => {
+  const { limiter, logs } = testLimiter({ rules: { r: { limit: 9, window: "1m", ...rule } } });
+  const failLate = (request, response, next) => (rule.count && setImmediate(request.rateLimit.fail), next());
+  const port = await listen(appWith(rateLimit(limiter, options), failLate));
+  expect(await times(2, () => statusOf(port, "/"))).toEqual([200, 200]);
+  expect(logs).toEqual([expect.stringContaining(advice)]);
+});
+
+test.for([
+  ["piped", (rows, response) => rows.pipe(response)],
+  ["written by hand", (rows, response) => rows.once("data", (chunk) => response.write(chunk))],
+])("a stream %s to a client that has left frees its slot at the first chunk", async ([, forward]) => {
+  const { limiter } = testLimiter({ rules: { slots: { key: [], algorithm: "concurrency", limit: 1 } } });
+  const [arrived, closed, rows] = [deferred(), deferred(), new PassThrough()];
+  const handler = (request, response) => (
+    forward(rows, response),
+    response.on("close", closed.resolve),
+    arrived.resolve()
+  );
+  const client = open(await listen(appWith(rateLimit(limiter), handler)), "/");
+  await arrived.promise;
+  client.hangUp();
+  await closed.promise;
+  await sleep(20);
+  expect((await limiter.peek("slots")).allowed).toBe(false);
+  rows.write("rows");
+  await expect.poll(async () => (await limiter.peek("slots")).allowed).toBe(true);
 });
 
 test("no target or header, however odd, throws or slips past a rule", async () => {

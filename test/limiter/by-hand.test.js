@@ -88,6 +88,8 @@ describe("consume", () => {
       ["TG_BAD_COST", ["r", "k", { cost: -1 }]],
       ["TG_BAD_COST", ["r", "k", { cost: 0.5 }]],
       ["TG_BAD_OPTION", ["r", "k", 5]],
+      ["TG_BAD_OPTION", ["r", "k", { costs: 5 }]],
+      ["TG_BAD_OPTION", [[{ rule: "r", key: "k" }], { cost: 5 }]],
       ["TG_NEEDS_RESERVE", ["login", "k"]],
       [
         "TG_NEEDS_RESERVE",

@@ -44,6 +44,7 @@ test("another library's names lead to ours, and to no second error", () => {
 test.for([
   ["a byte-order mark", `\ufeff${CLEAN}`],
   ["CRLF", CLEAN.replaceAll("\n", "\r\n")],
+  ["CR", CLEAN.replaceAll("\n", "\r")],
   ["a lower-case method", CLEAN.replace("POST /", "post  /")],
   ["15 Minutes", CLEAN.replace("15m", "15 Minutes")],
   ["a quoted number", CLEAN.replace("5\n", '"5"\n')],
@@ -69,6 +70,14 @@ test("values that look like numbers stay as they were typed", async () => {
   expect([...exempt.clauses[0].conditions[0].values]).toEqual(["+8613800000000", "007", "12345678901234567890"]);
 });
 
+test.for(["2027-01-15T08:00:00+08:00", "2027-01-15 08:00:00 +0800", "2027-01-15 00:00:00z"])(
+  "until may be %s",
+  async (until) => {
+    const { rules } = await load(`${CLEAN}    overrides:\n      - match: /a\n        cost: 2\n        until: ${until}`);
+    expect(rules[0].overrides[0].until).toBe(Date.UTC(2027, 0, 15));
+  },
+);
+
 const bomb = [..."bcdefghij"].map((name, i) => `${name}: &${name} [${Array(9).fill(`*${"abcdefghi"[i]}`)}]`).join("\n");
 
 test.for([
@@ -83,6 +92,8 @@ test.for([
   ["nested deeply", `exempt: ${"[".repeat(20_000)}${"]".repeat(20_000)}`, /nest/],
   ["in UTF-16", Buffer.from(`\ufeff${CLEAN}`, "utf16le"), "Save it as UTF-8"],
   ["indented with tabs", "rules:\n\tr: {}", /line 2.*spaces/],
+  ["pasted with its fence", `\`\`\`yaml\n${CLEAN}\`\`\``, "Markdown fence"],
+  ["with a no-break space", CLEAN.replace("match: ", "match:\u00a0"), /line 3.*no-break/],
   ["of comments alone", "# nothing yet\n", 'Expected a map with "rules"'],
   ["cut off after its first line", "rules:\n", "found nothing"],
   ["of two documents", `${CLEAN}---\n${CLEAN}`, "second document"],
