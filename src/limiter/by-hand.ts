@@ -3,6 +3,7 @@ import { parseAddress } from "../rules/address.js";
 import { type Attribute, normaliseGiven, readAttribute } from "../rules/attribute.js";
 import { NOWHERE } from "../rules/matcher.js";
 import { show, suggest } from "../rules/problems.js";
+import { MAX_RULES } from "../rules/read-rules.js";
 import { encodeNonAscii, type Reading, readingsOf } from "../rules/readings.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { type Client, type Subject, Unreadable } from "../rules/subject.js";
@@ -117,6 +118,8 @@ export function givenClaim(
 
 /** Asks that name the same rule and key add up to one claim. */
 export function givenClaims(rules: RuleSet, asks: readonly Ask[], clock: Clock, held: boolean): RuleClaim[] {
+  if (asks.length > MAX_RULES)
+    throw new TidegateError("TG_BAD_OPTION", `One call takes at most ${MAX_RULES} claims. Split the list.`);
   const claims = new Map<string, RuleClaim>();
   for (const { rule, key, ...options } of asks) {
     const claim = givenClaim(rules, rule, key, options, clock, held);

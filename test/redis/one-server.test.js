@@ -162,6 +162,14 @@ describe.skipIf(noRedis)("on one server", () => {
     ["no password", ["requirepass right"], "", "", "password"],
     ["forbidden scripts", ["user default on nopass ~* +@all -@scripting"], "", "", "Allow the commands"],
     ["a forbidden command", ["user default on nopass ~* +@all -mget"], "", "", "Allow the commands"],
+    ["a forbidden DEL", ["user default on nopass ~* +@all -del"], "", "", "Allow the commands"],
+    [
+      "a server without AUTH",
+      ['rename-command HELLO ""', 'rename-command AUTH ""'],
+      ":hunter2@",
+      "",
+      "Allow the commands",
+    ],
     ["forbidden keys", ["user default on nopass ~other:* +@all"], "", "", "Allow the commands"],
     ["a database that is not there", [], "", "/99", "database number"],
   ])("%s is a set-up error that says so", async ([, settings, credentials, database, advice]) => {

@@ -126,6 +126,47 @@ describe.skipIf(noRedis)("while Redis is away", () => {
     ]).toEqual([1, 6, 1, 0]);
   });
 
+  test("settles that were on their way when it froze are made once it thaws", async () => {
+    const server = await startRedis();
+    const { limiter, left, recovery } = limiterOn(server.url);
+    const [job, spending] = [await limiter.reserve("slots", "k"), await limiter.reserve("r", "k")];
+    server.freeze();
+    await Promise.all([job.settle(), spending.settle(4)]);
+    await sleep(50);
+    server.thaw();
+    await recovery("r", "k");
+    expect([await left("slots", "k"), await left("r", "k")]).toEqual([1, 6]);
+  });
+
+  test("a reset whose reply was lost does not run again", async () => {
+    const server = await startRedis();
+    const relay = await relayTo(server);
+    const [here, there] = [redisLimiter(relay.url, rules), redisLimiter(server.url, rules)];
+    await here.limiter.consume("r", "k");
+    relay.loseNextReply = true;
+    await here.limiter.reset("r", "k");
+    await there.limiter.consume("r", "k", { cost: 3 });
+    await here.recovery("r", "k");
+    expect(await here.left("r", "k")).toBe(7);
+  });
+
+  test("a client that a settle overspent stays out", async () => {
+    const server = await startRedis();
+    const { limiter } = limiterOn(server.url);
+    await (await limiter.reserve("r", "k")).settle(50);
+    server.freeze();
+    expect(await limiter.consume("r", "k")).toMatchObject({ allowed: false, degraded: true });
+  });
+
+  test.for([
+    [300, false],
+    [480, true],
+  ])("a cold start with a round trip of %i ms in a timeout of 500 is decided", async ([delayMs, degraded]) => {
+    const relay = Object.assign(await relayTo(await startRedis()), { delayMs });
+    const { limiter } = redisLimiter(relay.url, rules, { timeout: 500 });
+    expect((await limiter.consume("r", "k")).degraded).toBe(degraded);
+  });
+
   test("each rule follows its onStoreError, and a 503 charges nothing", async () => {
     const rule = { limit: 1, window: "1h" };
     const { limiter, logs } = limiterOn((await cleanedUp(redisServer)).url, {
@@ -205,6 +246,12 @@ describe.skipIf(noRedis).for(clusterClients)("$name", ({ connect }) => {
     expect((await limiter.consume("r", "k")).degraded).toBe(true);
     const others = await atOnce(30, (i) => limiter.consume("r", `key ${i}`));
     expect(new Set(others.map(({ degraded }) => degraded))).toEqual(new Set([true, false]));
+    const live = `key ${others.findIndex(({ degraded }) => !degraded)}`;
+    const mixed = await limiter.consume([
+      { rule: "r", key: live },
+      { rule: "r", key: "k" },
+    ]);
+    expect(mixed.rules[0].remaining, "the live master's own count").toBe(8);
     owner.thaw();
   });
 });

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { atOnce, HOUR } from "../support/limiter.js";
+import { atOnce, HOUR, times } from "../support/limiter.js";
 import { runModule } from "../support/process.js";
 import { clusterClients } from "../support/redis-clients.js";
 import { freshPrefix, makeCluster, noRedis, redisLimiter, shared } from "../support/redis.js";
@@ -59,6 +59,24 @@ describe.skipIf(noRedis)("four processes racing on overlapping claims", () => {
     expect(await left("all")).toBe(500 - admitted.length);
     await atOnce(50, (user) => limiter.consume("user", user));
     for (const node of cluster.nodes) expect(await node.call("keys", "*:user:*")).not.toEqual([]);
+  });
+
+  test("a charge that is given back locks nobody out", async () => {
+    const pair = {
+      phone: { key: "body.phone", limit: 1, window: "1d" },
+      address: { limit: 3, window: "1m", lockout: "1h" },
+    };
+    const { limiter, left } = redisLimiter(await clusterClients[0].connect(cluster), pair, { prefix: freshPrefix() });
+    const ask = (phone) =>
+      limiter.consume([
+        { rule: "phone", key: phone },
+        { rule: "address", key: "203.0.113.1" },
+      ]);
+    await ask("13800000000");
+    await atOnce(6, () => ask("13800000000"));
+    expect(await left("address", "203.0.113.1")).toBe(2);
+    const waits = await times(3, async (i) => (await ask(`1390000000${i}`)).retryAfterMs);
+    expect(waits).toEqual([0, 0, HOUR]);
   });
 
   test("are told so if they were given a Cluster node's URL", async () => {

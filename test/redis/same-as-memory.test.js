@@ -17,7 +17,7 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
   async function onTestClock(time) {
     const client = new Redis(server.url);
     expect(BATCH_SCRIPT.source).toContain(CLOCK_LINE);
-    const sha = await client.script("load", BATCH_SCRIPT.source.replace(CLOCK_LINE, "local now = tonumber(ARGV[4])"));
+    const sha = await client.script("load", BATCH_SCRIPT.source.replace(CLOCK_LINE, "local now = tonumber(ARGV[5])"));
     const evalsha = client.evalsha.bind(client);
     client.evalsha = (_, keyCount, args) => evalsha(sha, keyCount, [...args, time.now]);
     const now = vi.spyOn(performance, "now").mockImplementation(() => time.now - HISTORY_START);

@@ -122,9 +122,9 @@ export function shared(make = async () => (await redisServer()).start()) {
   return servers;
 }
 
-/** A TCP relay that can lose the next reply, by dropping the connection in its place. */
+/** A TCP relay that can delay replies, or lose the next one by dropping the connection in its place. */
 export async function relayTo(server) {
-  const relay = { loseNextReply: false };
+  const relay = { loseNextReply: false, delayMs: 0 };
   const listener = net.createServer((client) => {
     const upstream = net.connect(server.port, LOOPBACK);
     for (const socket of [client, upstream])
@@ -132,7 +132,7 @@ export async function relayTo(server) {
     client.pipe(upstream);
     upstream.on("data", (chunk) => {
       if (relay.loseNextReply) client.destroy();
-      else client.write(chunk);
+      else setTimeout(() => client.write(chunk), relay.delayMs);
       relay.loseNextReply = false;
     });
   });

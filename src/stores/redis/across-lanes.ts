@@ -1,44 +1,74 @@
-import { type Claim, isGranted, markUncharged } from "../contract.js";
-import { Code, type RedisVerdict } from "./batch.js";
+import { CONCURRENCY_WAIT_MS } from "../../algorithms/concurrency.js";
+import { type Claim, isGranted, markUncharged, type Verdict } from "../contract.js";
+import { Code, type Operation, type RedisVerdict } from "./batch.js";
 import type { Lane } from "./lane.js";
 import type { Link } from "./link.js";
 
+interface Entry {
+  readonly claim: Claim;
+  readonly digest: string;
+  verdict: Verdict | undefined;
+}
+
+/** Sends each lane its share, and fills in the verdicts that come back. */
+async function sendParts(link: Link, code: Operation["code"], entries: readonly Entry[]): Promise<void> {
+  const parts = new Map<Lane, Entry[]>();
+  for (const entry of entries)
+    parts.set(link.laneOf(entry.digest), [...(parts.get(link.laneOf(entry.digest)) ?? []), entry]);
+  await Promise.all(
+    [...parts.values()].map(async (part) => {
+      const verdicts = await new Promise<RedisVerdict[] | undefined>((resolve) => {
+        link.send(
+          code,
+          part.map(({ claim }) => claim),
+          part.map(({ digest }) => digest),
+          resolve,
+        );
+      });
+      for (const [i, entry] of part.entries()) entry.verdict = verdicts?.[i] ?? entry.verdict;
+    }),
+  );
+}
+
+const denies = ({ claim, verdict }: Entry): boolean => verdict !== undefined && !isGranted([claim], [verdict]);
+
 /**
- * Takes claims that may lie in different Cluster slots, which no one script can touch. The parts are
- * taken together, and given back unless all are granted: a race may deny briefly, but never admits too many.
+ * Takes claims that lie in different Cluster slots, which no one script can touch. The parts are taken
+ * together, and given back unless all are granted: a race may deny briefly, but never admits too many.
  */
 export async function takeAcrossLanes(
   link: Link,
   claims: readonly Claim[],
   digests: readonly string[],
   trial: boolean,
-): Promise<RedisVerdict[] | undefined> {
-  const parts = new Map<Lane, number[]>();
-  for (const [i, digest] of digests.entries())
-    parts.set(link.laneOf(digest), [...(parts.get(link.laneOf(digest)) ?? []), i]);
-  if ([...parts.keys()].some((lane) => lane.state === "down")) return undefined;
+  fallBack: (claims: readonly Claim[], trial: boolean) => Verdict[],
+): Promise<Verdict[]> {
+  const entries = claims.map((claim, i): Entry => ({ claim, digest: digests[i]!, verdict: undefined }));
+  await sendParts(link, trial ? Code.trial : Code.part, entries);
+  const unfit = entries.filter(({ verdict }) => verdict && verdict.retryAfterMs > 0);
 
-  const verdicts = new Array<RedisVerdict | undefined>(claims.length).fill(undefined);
-  await Promise.all(
-    [...parts.values()].map(async (indexes) => {
-      const taken = await new Promise<RedisVerdict[] | undefined>((resolve) => {
-        link.take(
-          indexes.map((i) => claims[i]!),
-          indexes.map((i) => digests[i]!),
-          trial,
-          resolve,
-        );
-      });
-      for (const [n, i] of indexes.entries()) verdicts[i] = taken?.[n];
-    }),
-  );
-
-  const whole = verdicts.every((verdict) => verdict !== undefined) ? verdicts : undefined;
-  if (whole && isGranted(claims, whole)) return whole;
-  for (const [i, verdict] of verdicts.entries()) {
-    if (!verdict?.receipt) continue;
-    if (!trial) void link.call(Code.settle, claims[i]!, digests[i]!, [verdict.receipt, verdict.at, 0, "none"]);
-    markUncharged(claims[i]!, verdict);
+  const unanswered = entries.filter(({ verdict }) => !verdict);
+  if (unanswered.length > 0) {
+    const local = fallBack(
+      unanswered.map(({ claim }) => claim),
+      trial || entries.some(denies),
+    );
+    for (const [i, entry] of unanswered.entries()) entry.verdict = local[i];
   }
-  return whole;
+
+  const denied = entries.some(denies);
+  for (const { claim, digest, verdict } of denied ? entries : []) {
+    if (!trial && verdict!.receipt > 0 && !verdict!.fallback)
+      void link.call(Code.settle, claim, digest, [verdict!.receipt, verdict!.at, 0, "none"]);
+    markUncharged(claim, verdict!);
+  }
+
+  if (!trial && unfit.length > 0) {
+    // What filled the budget may have been given back since. Only a denial that stands may lock, or advise a long wait.
+    await sendParts(link, Code.recheck, unfit);
+    for (const { verdict } of unfit) {
+      if (verdict!.retryAfterMs === 0) Object.assign(verdict!, { retryAfterMs: CONCURRENCY_WAIT_MS, liftable: true });
+    }
+  }
+  return entries.map(({ verdict }) => verdict!);
 }

@@ -5,33 +5,33 @@ import type { Claim, Verdict } from "../contract.js";
 // The wire form of lua/batch.lua.
 
 export const Status = { done: 0, late: 1, repeated: 2 } as const;
-export const Code = { take: 1, trial: 2, settle: 3, reset: 4, renew: 5 } as const;
+/** A `part` is a take that starts no lockout. A `recheck` is one that charges nothing. */
+export const Code = { take: 1, trial: 2, part: 3, recheck: 4, settle: 5, reset: 6, renew: 7 } as const;
 
 /** A crashed instance's slots are free after this long. */
 export const LEASE_MS = 12_000;
 const NUMBERS_PER_VERDICT = 4;
+/** How long past its deadline Redis remembers that a batch ran, if it has an operation that might be sent again. */
+export const LONG_MEMORY_MS = 60_000;
+const SHORT_MEMORY_MS = 1000;
 
-/** Results start at `reply[at]`; `reply[1]` is the server's time. */
+/** A status, the server's time, then the verdicts. */
 export type Reply = readonly unknown[];
 
 export interface Operation {
   readonly code: (typeof Code)[keyof typeof Code];
-  /** One claim, unless the operation is a take. */
+  /** One claim, unless the operation is a kind of take. */
   readonly claims: readonly Claim[];
   /** The Redis key of each claim. */
   readonly keys: readonly string[];
-  readonly extra?: readonly (number | string)[];
-  done(reply: Reply, at: number): void;
-  /** Redis did not answer. */
-  failed(): void;
+  readonly extra: readonly (number | string)[] | undefined;
+  /** Gets no verdicts if Redis did not answer. For an operation that is no take, `receipt` is its result. */
+  readonly done: (verdicts?: RedisVerdict[]) => void;
 }
 
-export function isTake({ code }: Operation): boolean {
-  return code === Code.take || code === Code.trial;
-}
-
-export function resultLength(operation: Operation): number {
-  return isTake(operation) ? NUMBERS_PER_VERDICT * operation.claims.length : 1;
+/** Whether an operation is still worth sending after an outage. */
+export function outlastsOutage({ code }: Operation): boolean {
+  return code === Code.settle || code === Code.reset;
 }
 
 export function sameTerms(a: Claim, b: Claim): boolean {
@@ -69,22 +69,36 @@ export function encodeBatch(
   const codes: (number | string)[] = [];
   for (const operation of operations) {
     codes.push(operation.code);
-    if (isTake(operation)) codes.push(operation.claims.length);
+    if (operation.code <= Code.recheck) codes.push(operation.claims.length);
     for (const claim of operation.claims)
       codes.push(distinct.findIndex((other) => sameTerms(claim, other)) + 1 || distinct.push(claim));
     for (const key of operation.keys) keys.push(key);
     if (operation.extra) codes.push(...operation.extra);
   }
-  return [String(deadline), JSON.stringify(distinct.map((claim) => termsOf(claim, serverNow))), JSON.stringify(codes)];
+  const memory = operations.some(outlastsOutage) ? LONG_MEMORY_MS : SHORT_MEMORY_MS;
+  return [
+    String(deadline),
+    String(memory),
+    JSON.stringify(distinct.map((claim) => termsOf(claim, serverNow))),
+    JSON.stringify(codes),
+  ];
 }
 
 export interface RedisVerdict extends Verdict {
   /** A settle, on any instance, could lift this denial. */
-  liftable: boolean;
+  liftable?: boolean;
+}
+
+export function deliver(operations: readonly Operation[], reply: Reply): void {
+  let at = 2;
+  for (const { claims, done } of operations) {
+    done(readVerdicts(reply, at, claims.length));
+    at += NUMBERS_PER_VERDICT * claims.length;
+  }
 }
 
 /** A client may be set up to give numbers as strings, hence `Number`. */
-export function readVerdicts(reply: Reply, start: number, count: number): RedisVerdict[] {
+function readVerdicts(reply: Reply, start: number, count: number): RedisVerdict[] {
   const verdicts: RedisVerdict[] = [];
   for (let at = start; verdicts.length < count; at += NUMBERS_PER_VERDICT) {
     const wait = Number(reply[at]);

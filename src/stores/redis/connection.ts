@@ -1,5 +1,6 @@
 import { Redis } from "ioredis";
 import { messageOf, TidegateError } from "../../errors.js";
+import type { Reply } from "./batch.js";
 import type { Script } from "./script.js";
 
 interface Emitter {
@@ -11,15 +12,15 @@ interface IoRedisClient extends Emitter {
   readonly status: string;
   readonly isCluster?: boolean;
   connect(): Promise<unknown>;
-  evalsha(sha: string, keyCount: number, args: string[]): Promise<unknown>;
-  eval(source: string, keyCount: number, args: string[]): Promise<unknown>;
+  evalsha(sha: string, keyCount: number, args: string[]): Promise<Reply>;
+  eval(source: string, keyCount: number, args: string[]): Promise<Reply>;
 }
 
 interface NodeRedisClient extends Emitter {
   readonly isOpen: boolean;
   readonly isReady?: boolean;
-  evalSha(sha: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
-  eval(source: string, options: { keys: string[]; arguments: string[] }): Promise<unknown>;
+  evalSha(sha: string, options: { keys: string[]; arguments: string[] }): Promise<Reply>;
+  eval(source: string, options: { keys: string[]; arguments: string[] }): Promise<Reply>;
 }
 
 /** An ioredis or node-redis client: single, Sentinel or Cluster. */
@@ -41,12 +42,21 @@ const SET_UP_FAULTS: readonly (readonly [RegExp, string])[] = [
   [/DB index is out of range/, "Check the database number in the URL."],
 ];
 
-export function setUpErrorFor(error: Error): TidegateError | undefined {
-  const advice = SET_UP_FAULTS.find(([pattern]) => pattern.test(error.message))?.[1];
-  // The cause is left out, as a client's error may quote the password that it sent.
+/** A client's error, without the command's arguments: they may hold the password. */
+export function withoutArguments(error: Error): Error {
+  return new Error(error.message.replace(/,? with args beginning with[^]*/, ".").slice(0, 200));
+}
+
+export function setUpErrorFor({ message }: Error): TidegateError | undefined {
+  const advice = SET_UP_FAULTS.find(([pattern]) => pattern.test(message))?.[1];
   return advice === undefined
     ? undefined
-    : new TidegateError("TG_REDIS_SETUP", `Redis refused the limiter: ${error.message.slice(0, 200)} ${advice}`);
+    : new TidegateError("TG_REDIS_SETUP", `Redis refused the limiter: ${message} ${advice}`);
+}
+
+/** Whether the server said that it would not run a script, which is then known to have done nothing. */
+export function wasRefused(error: unknown): boolean {
+  return /\b(OOM|READONLY|LOADING|BUSY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|MISCONF|NOREPLICAS)\b/.test(messageOf(error));
 }
 
 export function checkTarget(target: string | RedisClient): void {
@@ -111,14 +121,14 @@ export class Connection {
     return "status" in client ? client.status === "ready" : (client.isReady ?? client.isOpen);
   }
 
-  /** Sends the source only when the server lacks it, which reaches the right node of a Cluster too. */
-  run({ sha, source }: Script, keys: string[], args: string[]): Promise<unknown> {
+  /** Sends the source if asked, or if the server lacks it, which reaches the right node of a Cluster too. */
+  run({ sha, source }: Script, keys: string[], args: string[], withSource: boolean): Promise<Reply> {
     const { client } = this;
-    const call = (byHash: boolean): Promise<unknown> =>
+    const call = (byHash: boolean): Promise<Reply> =>
       "status" in client
         ? client[byHash ? "evalsha" : "eval"](byHash ? sha : source, keys.length, keys.concat(args))
         : client[byHash ? "evalSha" : "eval"](byHash ? sha : source, { keys, arguments: args });
-    return call(true).catch((error: unknown) => {
+    return call(!withSource).catch((error: unknown) => {
       if (messageOf(error).includes("NOSCRIPT")) return call(false);
       throw error;
     });

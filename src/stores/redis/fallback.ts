@@ -39,7 +39,7 @@ export class Fallback {
   }
 
   /** Notes what Redis said of a claim. */
-  observe(claim: Claim, { retryAfterMs, remaining, resetMs, liftable }: RedisVerdict, clock: Clock): void {
+  observe(claim: Claim, { retryAfterMs, remaining, resetMs, lockedForMs, liftable }: RedisVerdict, clock: Clock): void {
     if (retryAfterMs === Infinity) return;
     const isSpent = remaining < Math.max(1, claim.cost);
     if (!isSpent && !this.spent.find(claim.rule)?.size) return;
@@ -48,15 +48,15 @@ export class Fallback {
       this.state.capacity = claim.capacity;
       this.state.time = now + (retryAfterMs || resetMs);
       const locked = retryAfterMs > 0 && claim.rule.lockoutMs > 0 && !liftable;
-      this.state.lockedUntil = locked ? this.state.time : 0;
+      this.state.lockedUntil = locked || lockedForMs > 0 ? this.state.time : 0;
     });
   }
 
-  /** Notes a settle that gave budget back, or started a lockout. */
-  observeSettle(claim: Claim, gaveBack: boolean, lockedForMs: number, clock: Clock): void {
-    this.update(claim.rule, claim.key, clock, (now) => {
-      if (gaveBack) this.state.amount = 0;
-      if (lockedForMs > 0) this.state.lockedUntil = now + lockedForMs;
+  /** Notes a refund, which Redis may not be there to answer. */
+  observeRefund(claim: Claim, units: number, clock: Clock): void {
+    if (!this.spent.find(claim.rule)?.size) return;
+    this.update(claim.rule, claim.key, clock, () => {
+      this.state.amount = Math.max(0, this.state.amount - units);
     });
   }
 

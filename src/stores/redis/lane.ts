@@ -1,7 +1,16 @@
 import { randomBytes } from "node:crypto";
 import { backgroundTimeout, type Timer } from "../../runtime.js";
-import { Code, encodeBatch, isTake, type Operation, type Reply, resultLength, Status } from "./batch.js";
-import type { Connection } from "./connection.js";
+import {
+  Code,
+  deliver,
+  encodeBatch,
+  LONG_MEMORY_MS,
+  type Operation,
+  outlastsOutage,
+  type Reply,
+  Status,
+} from "./batch.js";
+import { type Connection, wasRefused } from "./connection.js";
 import { BATCH_SCRIPT } from "./script.js";
 import { AwakeClock, ServerClock } from "./timing.js";
 
@@ -10,6 +19,7 @@ const OPERATIONS_PER_BATCH = 32;
 const KEYS_PER_BATCH = 1000;
 const START_UP_GRACE_MS = 3000;
 const PROBE_INTERVAL_MS = 1000;
+const MAX_PROBE_SENDS = 4;
 const SILENT_PROBES_BEFORE_RECYCLING = 5;
 /** While Redis keeps answering a backlog, a batch may wait this many timeouts for its turn. */
 const BACKLOG_TIMEOUTS = 8;
@@ -19,6 +29,12 @@ interface Batch {
   readonly operations: readonly Operation[];
   /** Awake time. */
   readonly since: number;
+  sends: number;
+}
+
+/** The one change that is safe to make twice. */
+function freesSlot({ code, claims }: Operation): boolean {
+  return code === Code.settle && claims[0]!.rule.algorithm === "concurrency";
 }
 
 export interface LaneOwner {
@@ -40,6 +56,7 @@ export class Lane {
   private readonly idPrefix: string;
   private batchCount = 0;
   private lastProgress = 0;
+  private graceEnds: number;
   private flushing = false;
   private silentProbes = 0;
   private probeTimer: Timer | undefined;
@@ -51,6 +68,7 @@ export class Lane {
   ) {
     this.idPrefix = `${keyPrefix}${randomBytes(9).toString("base64url")}.`;
     this.awake = new AwakeClock(Math.min(25, Math.max(1, owner.timeoutMs / 10)), () => this.check());
+    this.graceEnds = Math.max(START_UP_GRACE_MS, owner.timeoutMs);
     this.awake.start();
   }
 
@@ -99,33 +117,43 @@ export class Lane {
       for (let keys = 0; end < queue.length && end - start < OPERATIONS_PER_BATCH && keys < KEYS_PER_BATCH; end++) {
         keys += queue[end]!.keys.length;
       }
-      this.dispatch({ operations: queue.slice(start, end), since: this.awake.elapsed });
+      this.dispatch({ operations: queue.slice(start, end), since: this.awake.elapsed, sends: 0 });
     }
   }
 
-  /** An empty batch. It names two keys, since a slot that is migrating takes one and refuses several. */
   private probe(): void {
     this.inFlight.clear();
-    if (this.state === "starting" && !this.owner.connection.cluster)
-      this.lastProgress = this.awake.elapsed + this.owner.timeoutMs - START_UP_GRACE_MS;
-    this.dispatch({ operations: [], since: this.awake.elapsed }, [this.idPrefix]);
+    // Once connected, the grace is over. A Cluster client has yet to connect to this lane's master.
+    if (this.state === "starting" && !this.owner.connection.cluster) {
+      this.graceEnds = Math.min(this.graceEnds, this.awake.elapsed + this.owner.timeoutMs);
+    }
+    this.dispatch({ operations: [], since: this.awake.elapsed, sends: 0 });
   }
 
-  private dispatch(batch: Batch, probeKeys: string[] = []): void {
-    const keys = [this.idPrefix + (this.batchCount++).toString(36), ...probeKeys];
+  private dispatch(batch: Batch): void {
+    const { operations } = batch;
+    const isProbe = operations.length === 0;
+    const keys = [this.idPrefix + (this.batchCount++).toString(36)];
+    // A slot that is migrating takes one key and refuses several, so a probe must name two.
+    if (isProbe) keys.push(this.idPrefix);
     const serverNow = Math.max(0, this.serverClock.now());
-    // A little short of the timeout, so that a batch we have given up on can no longer run.
-    const args = encodeBatch(batch.operations, keys, serverNow, serverNow + Math.ceil(0.8 * this.owner.timeoutMs));
+    // A tick short of the timeout, so that a batch we have given up on can no longer run.
+    const deadline = serverNow + Math.ceil(0.9 * this.owner.timeoutMs);
+    const args = encodeBatch(operations, keys, serverNow, deadline);
     const sentAt = performance.now();
+    batch.sends++;
     this.inFlight.add(batch);
-    this.owner.connection.run(BATCH_SCRIPT, keys, args).then(
-      (reply) => {
-        if (this.inFlight.has(batch)) this.receive(batch, reply as Reply, sentAt);
-      },
-      (error: unknown) => {
-        if (this.inFlight.has(batch)) this.trip(error as Error);
-      },
-    );
+
+    const onReply = (reply: Reply): void => {
+      if (this.inFlight.has(batch)) this.receive(batch, reply, sentAt);
+      else if (Number(reply[0]) === Status.late && Number(reply[1]) < deadline + LONG_MEMORY_MS)
+        this.sendAgain(operations);
+    };
+    const onError = (error: unknown): void => {
+      if (this.inFlight.has(batch)) this.trip(error as Error);
+      if (wasRefused(error)) this.sendAgain(operations);
+    };
+    this.owner.connection.run(BATCH_SCRIPT, keys, args, isProbe).then(onReply, onError);
   }
 
   private receive(batch: Batch, reply: Reply, sentAt: number): void {
@@ -137,18 +165,21 @@ export class Lane {
     this.inFlight.delete(batch);
     this.serverClock.observe(Number(reply[1]), sentAt);
     this.lastProgress = this.awake.elapsed;
-    if (status === Status.late) {
+    if (status === Status.done) {
+      if (this.state === "up") deliver(batch.operations, reply);
+      else this.recover();
+    } else if (this.state === "up" || batch.sends < MAX_PROBE_SENDS) {
       // It did nothing, and we are still waiting: the cause was a stall, a backlog, or not yet knowing the server's time.
-      this.dispatch(batch, this.state === "up" ? [] : [this.idPrefix]);
-    } else if (this.state !== "up") {
-      this.recover();
+      this.graceEnds = Math.max(this.graceEnds, this.awake.elapsed + this.owner.timeoutMs);
+      this.dispatch(batch);
     } else {
-      let at = 2;
-      for (const operation of batch.operations) {
-        operation.done(reply, at);
-        at += resultLength(operation);
-      }
+      this.trip(new Error("Redis is slower than the timeout"));
     }
+  }
+
+  /** For a batch that we gave up on, and now know did not run. */
+  private sendAgain(operations: readonly Operation[]): void {
+    for (const operation of operations) if (outlastsOutage(operation) && !freesSlot(operation)) this.send(operation);
   }
 
   /** Returns whether there is still something to wait for. */
@@ -157,15 +188,14 @@ export class Lane {
     const { timeoutMs, connection } = this.owner;
     const { elapsed } = this.awake;
     const [oldest] = this.inFlight;
-    const allowed = this.state === "starting" ? Math.max(START_UP_GRACE_MS, timeoutMs) : timeoutMs;
-    if (elapsed - this.lastProgress < allowed && elapsed - (oldest?.since ?? elapsed) < BACKLOG_TIMEOUTS * allowed)
-      this.advance();
-    else
-      this.trip(
-        connection.ready
-          ? new Error("Redis did not answer in time")
-          : (connection.lastError ?? new Error("The Redis client is not connected")),
-      );
+    const hasTime =
+      this.state === "starting"
+        ? elapsed < this.graceEnds
+        : elapsed - this.lastProgress < timeoutMs &&
+          elapsed - (oldest?.since ?? elapsed) < BACKLOG_TIMEOUTS * timeoutMs;
+    if (hasTime) this.advance();
+    else if (connection.ready) this.trip(new Error("Redis did not answer in time"));
+    else this.trip(connection.lastError ?? new Error("The Redis client is not connected"));
     return true;
   }
 
@@ -205,17 +235,15 @@ export class Lane {
     clearTimeout(this.probeTimer);
     this.queue = [];
     this.inFlight.clear();
-    // What was sent may have run. Only a reset is safe to run twice.
     for (const operation of sent) {
-      if (operation.code === Code.reset) this.giveUp(operation);
-      else operation.failed();
+      if (freesSlot(operation)) this.giveUp(operation);
+      else operation.done();
     }
     for (const operation of queue) this.giveUp(operation);
   }
 
   private giveUp(operation: Operation): void {
-    if (!isTake(operation) && operation.code !== Code.renew && this.kept.length < MAX_KEPT_OPERATIONS)
-      this.kept.push(operation);
-    operation.failed();
+    if (outlastsOutage(operation) && this.kept.length < MAX_KEPT_OPERATIONS) this.kept.push(operation);
+    operation.done();
   }
 }

@@ -40,8 +40,9 @@ export class Leases {
 
   renewAll(): void {
     for (const [verdict, { claim, digest, id }] of this.held) {
-      void this.link.call(Code.renew, claim, digest, [id]).then((stillOurs) => {
-        if (stillOurs === 0) this.forget(verdict);
+      void this.link.call(Code.renew, claim, digest, [id]).then((result) => {
+        // A reset has taken the lease.
+        if (result?.receipt === 0) this.forget(verdict);
       });
     }
   }

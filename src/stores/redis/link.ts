@@ -1,8 +1,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { TidegateError } from "../../errors.js";
 import type { Claim, StoreHost } from "../contract.js";
-import { Code, type Operation, readVerdicts, type RedisVerdict } from "./batch.js";
-import { Connection, type RedisClient, setUpErrorFor } from "./connection.js";
+import type { Operation, RedisVerdict } from "./batch.js";
+import { Connection, type RedisClient, setUpErrorFor, withoutArguments } from "./connection.js";
 import { type KeyNames, TAGS, tagOf } from "./keys.js";
 import { Lane, type LaneOwner } from "./lane.js";
 
@@ -38,41 +38,33 @@ export class Link implements LaneOwner {
   }
 
   /** All digests must belong to one lane. */
-  take(
+  send(
+    code: Operation["code"],
     claims: readonly Claim[],
     digests: readonly string[],
-    trial: boolean,
-    then: (verdicts?: RedisVerdict[]) => void,
+    done: Operation["done"],
+    extra?: Operation["extra"],
   ): void {
-    this.laneOf(digests[0]!).send({
-      code: trial ? Code.trial : Code.take,
-      claims,
-      keys: claims.map((claim, i) => this.names.state(claim.rule, digests[i]!)),
-      done: (reply, at) => {
-        then(readVerdicts(reply, at, claims.length));
-      },
-      failed: then,
-    });
+    const keys = claims.map((claim, i) => this.names.state(claim.rule, digests[i]!));
+    this.laneOf(digests[0]!).send({ code, claims, keys, extra, done });
   }
 
   call(
     code: Operation["code"],
     claim: Claim,
     digest: string,
-    extra: Operation["extra"] = [],
-  ): Promise<number | undefined> {
+    extra?: Operation["extra"],
+  ): Promise<RedisVerdict | undefined> {
     return new Promise((resolve) => {
-      const done: Operation["done"] = (reply, at) => {
-        resolve(Number(reply[at]));
-      };
-      this.laneOf(digest).send({
+      this.send(
         code,
-        claims: [claim],
-        keys: [this.names.state(claim.rule, digest)],
+        [claim],
+        [digest],
+        (verdicts) => {
+          resolve(verdicts?.[0]);
+        },
         extra,
-        done,
-        failed: resolve as () => void,
-      });
+      );
     });
   }
 
@@ -84,14 +76,15 @@ export class Link implements LaneOwner {
     if (this.lanesDown.size === 0) this.emit("storeUp", { downForMs: Math.round(performance.now() - this.downSince) });
   }
 
-  onDown(lane: Lane, error: Error): void {
+  onDown(lane: Lane, cause: Error): void {
+    const error = withoutArguments(cause);
     const setUpError = setUpErrorFor(error);
     if (!this.hasWorked) this.setUpError = setUpError ?? this.setUpError;
     const first = this.lanesDown.size === 0;
     this.lanesDown.add(lane);
     if (!first) return;
     this.downSince = performance.now();
-    this.emit("storeDown", { error: setUpError ?? new Error(error.message) });
+    this.emit("storeDown", { error: setUpError ?? error });
   }
 
   /** Lets what was sent finish first, which each lane's own deadline bounds. */

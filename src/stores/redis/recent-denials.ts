@@ -41,7 +41,10 @@ export class RecentDenials {
 
   /** Takes the verdicts of a denied request. Its waits are counted from `sentAt`, so it is never repeated past one. */
   remember(claims: readonly Claim[], verdicts: readonly RedisVerdict[], sentAt: number): void {
-    if (verdicts.some((verdict) => verdict.liftable) || claims.some((claim) => claim.key.length > MAX_KEY_LENGTH))
+    if (
+      verdicts.some((verdict) => verdict.liftable === true || verdict.fallback) ||
+      claims.some((claim) => claim.key.length > MAX_KEY_LENGTH)
+    )
       return;
     // The server's clock is read in whole milliseconds, so a wait may end up to one early.
     const validUntil =

@@ -83,20 +83,18 @@ class RedisStore implements Store {
       lanesDiffer ||= i > 0 && link.laneOf(digests[i]!) !== link.laneOf(digests[0]!);
     }
 
-    return new Promise((resolve, reject) => {
-      const conclude = (verdicts?: RedisVerdict[]): void => {
-        try {
-          if (verdicts && !trial)
-            this.record(claims, digests, verdicts, clock, epoch === this.denials.epoch ? sentAt : undefined);
-          if (!verdicts && link.setUpError) reject(link.setUpError);
-          else resolve(verdicts ?? this.fallback.take(claims, clock, trial));
-        } catch (error) {
-          reject(error instanceof Error ? error : new Error(String(error)));
-        }
-      };
-      if (lanesDiffer) takeAcrossLanes(link, claims, digests, trial).then(conclude, reject);
-      else link.take(claims, digests, trial, conclude);
-    });
+    const fallBack = (some: readonly Claim[], onTrial: boolean): Verdict[] => {
+      if (link.setUpError) throw link.setUpError;
+      return this.fallback.take(some, clock, onTrial);
+    };
+    const conclude = (verdicts: Verdict[] = fallBack(claims, trial)): Verdict[] => {
+      if (!trial) this.record(claims, digests, verdicts, clock, epoch === this.denials.epoch ? sentAt : undefined);
+      return verdicts;
+    };
+    if (lanesDiffer) return takeAcrossLanes(link, claims, digests, trial, fallBack).then(conclude);
+    return new Promise<Verdict[] | undefined>((resolve) => {
+      link.send(trial ? Code.trial : Code.take, claims, digests, resolve);
+    }).then(conclude);
   }
 
   async settle(settlement: Settlement, clock: Clock): Promise<number> {
@@ -105,11 +103,16 @@ class RedisStore implements Store {
     this.leases.forget(verdict);
     // Redis marks a denial that a held charge could lift. It cannot foresee that a later mount gives one back.
     if (!claim.held) this.denials.dropAll();
-    const gaveBack = cost < claim.cost || claim.rule.algorithm === "concurrency";
-    if (gaveBack) this.fallback.observeSettle(claim, true, 0, clock);
-    const extra = [verdict.receipt, verdict.at, cost, effect];
-    const lockedForMs = (await this.link.call(Code.settle, claim, this.names.digest(claim.key), extra)) ?? 0;
-    if (lockedForMs > 0) this.fallback.observeSettle(claim, false, lockedForMs, clock);
+    const refund = effect === "clear" ? Infinity : claim.cost - (claim.rule.algorithm === "concurrency" ? 0 : cost);
+    if (refund > 0) this.fallback.observeRefund(claim, refund, clock);
+    const after = await this.link.call(Code.settle, claim, this.names.digest(claim.key), [
+      verdict.receipt,
+      verdict.at,
+      cost,
+      effect,
+    ]);
+    const lockedForMs = after?.receipt ?? 0;
+    if (after && this.hosts.size > 0) this.fallback.observe({ ...claim, cost: 1 }, { ...after, lockedForMs }, clock);
     // A lockout or a higher cost makes a wait longer than one that is being repeated.
     if (lockedForMs > 0 || cost > claim.cost) this.denials.dropAll();
     return lockedForMs;
@@ -118,10 +121,10 @@ class RedisStore implements Store {
   async reset(rule: StoredRule, key: string, clock: Clock): Promise<boolean> {
     const claim = { rule, key, cost: 0, limit: 0, capacity: 0, held: false };
     this.denials.dropAll();
-    const hadAny = await this.link.call(Code.reset, claim, this.names.digest(key));
+    const result = await this.link.call(Code.reset, claim, this.names.digest(key));
     if (this.link.setUpError) throw this.link.setUpError;
     const knownHere = this.fallback.reset(rule, key, clock);
-    return hadAny === undefined ? knownHere : hadAny === 1;
+    return result ? result.receipt === 1 : knownHere;
   }
 
   /** `sentAt` is unset if the verdicts may be from before a reset or update. */
@@ -135,6 +138,7 @@ class RedisStore implements Store {
     for (let i = 0; i < claims.length; i++) {
       const claim = claims[i]!;
       const verdict = verdicts[i]!;
+      if (verdict.fallback) continue;
       this.fallback.observe(claim, verdict, clock);
       if (verdict.receipt > 0 && claim.rule.algorithm === "concurrency")
         this.leases.hold(claim, digests[i]!, verdict, clock);

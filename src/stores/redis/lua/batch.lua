@@ -1,25 +1,28 @@
 -- Runs a batch of operations, as src/stores/redis/batch.ts encodes them.
--- KEYS: the batch's id, then one key for each claim or other operation. ARGV: deadline, terms, operations.
+-- KEYS: the batch's id, then one key for each claim or other operation.
+-- ARGV: the deadline, how long past it the id is kept, the terms, the operations.
 -- Returns a status, the time, then the results in order.
 
 local DONE, LATE, REPEATED = 0, 1, 2
-local TAKE, TRIAL, SETTLE, RESET, RENEW = 1, 2, 3, 4, 5
+local TAKE, TRIAL, PART, RECHECK, SETTLE, RESET, RENEW = 1, 2, 3, 4, 5, 6, 7
 -- A lease under this id is left by a reset. Its third field is the reset's stamp.
 local RESET_MARK = 0
 
-local deadline = tonumber(ARGV[1])
+local values, deadline = redis.call("MGET", unpack(KEYS)), tonumber(ARGV[1])
+if values[1] then return { REPEATED, now } end
 if now > deadline then return { LATE, now } end
 -- The first write: a server that is out of memory or read-only refuses it, and nothing is half done.
-if not redis.call("SET", KEYS[1], "", "NX", "PX", deadline - now + 1000) then return { REPEATED, now } end
+redis.call("SET", KEYS[1], "", "PXAT", deadline + ARGV[2])
 
-local all_terms, operations = cjson.decode(ARGV[2]), cjson.decode(ARGV[3])
+local all_terms, operations = cjson.decode(ARGV[3]), cjson.decode(ARGV[4])
+-- An empty batch is a probe, and tries the one command that it would otherwise not.
+if #operations == 0 then redis.call("DEL", KEYS[2]) end
 local built = {}
 for _, terms in ipairs(all_terms) do
   built[terms.algorithm] = built[terms.algorithm] or build[terms.algorithm]()
   terms.algorithm = built[terms.algorithm]
 end
 
-local values = redis.call("MGET", unpack(KEYS))
 local states, changed = {}, {}
 
 -- The stored form, version 1: these fields in MessagePack, one after another, less any absent at the end.
@@ -59,10 +62,18 @@ end
 local reply, replied = { DONE, now }, 2
 local waits = {}
 
--- Each claim gives four numbers: its wait, what remains, when more arrives, and a last one.
--- If it fits, that is its receipt. If not, twice the lockout it started, plus 1 if a settle could lift the denial.
-local function take(first_terms, first_key, count, trial)
-  local granted = true
+-- Each key gives four numbers: a wait, what remains, when more arrives, and a last one.
+local function answer(state, terms, wait, last)
+  reply[replied + 1] = wait
+  reply[replied + 2], reply[replied + 3] = describe(state, terms)
+  reply[replied + 4] = last
+  replied = replied + 4
+end
+
+-- The last number of a claim that fits is its receipt.
+-- Of one that does not, it is twice the lockout it started, plus 1 if a settle could lift the denial.
+local function take(first_terms, first_key, count, operation)
+  local trial, granted = operation == TRIAL, operation ~= RECHECK
   for i = 0, count - 1 do
     local terms = all_terms[operations[first_terms + i]]
     local wait = wait_to_fit(state_at(first_key + i), terms)
@@ -73,7 +84,7 @@ local function take(first_terms, first_key, count, trial)
     local key, terms, wait, last = KEYS[first_key + i], all_terms[operations[first_terms + i]], waits[i + 1], 0
     local state = trial and decode(encode(states[key])) or states[key]
     if wait ~= 0 then
-      local locked_for = terms.counts_failures and 0 or lock(state, terms, wait)
+      local locked_for = (terms.counts_failures or operation == PART) and 0 or lock(state, terms, wait)
       if wait ~= NEVER then wait = max(wait, locked_for) end
       local liftable = state.holds > 0 or state.leases
       last = 2 * locked_for + (liftable and wait > lock_left(state, terms) and 1 or 0)
@@ -84,10 +95,7 @@ local function take(first_terms, first_key, count, trial)
       last = state.generation
       if not trial then changed[key] = terms end
     end
-    reply[replied + 1] = wait
-    reply[replied + 2], reply[replied + 3] = describe(state, terms)
-    reply[replied + 4] = last
-    replied = replied + 4
+    answer(state, terms, wait, last)
   end
 end
 
@@ -113,20 +121,21 @@ end
 local at, key_index, length = 1, 2, #operations
 while at <= length do
   local operation = operations[at]
-  if operation == TAKE or operation == TRIAL then
+  if operation >= TAKE and operation <= RECHECK then
     local count = operations[at + 1]
-    take(at + 2, key_index, count, operation == TRIAL)
+    take(at + 2, key_index, count, operation)
     at, key_index = at + 2 + count, key_index + count
   else
     local state, terms = state_at(key_index), all_terms[operations[at + 1]]
-    replied = replied + 1
+    local result
     if operation == SETTLE then
-      reply[replied], at = settle(state, terms, unpack(operations, at + 2, at + 5)), at + 6
+      result, at = settle(state, terms, unpack(operations, at + 2, at + 5)), at + 6
     elseif operation == RESET then
-      reply[replied], at = reset(state, terms), at + 2
+      result, at = reset(state, terms), at + 2
     elseif operation == RENEW then
-      reply[replied], at = renew(state, terms, operations[at + 2]), at + 3
+      result, at = renew(state, terms, operations[at + 2]), at + 3
     end
+    answer(state, terms, 0, result)
     changed[KEYS[key_index]] = terms
     key_index = key_index + 1
   end
