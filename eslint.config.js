@@ -35,9 +35,15 @@ export default defineConfig(
       "@typescript-eslint/explicit-function-return-type": ["error", { allowExpressions: true }],
       "@typescript-eslint/restrict-template-expressions": ["error", { allowNumber: true }],
       "@typescript-eslint/no-unnecessary-type-annotations": "off",
+      "@typescript-eslint/no-unsafe-class-instance-assignment": "off",
       // Indexed access is checked, so `!` marks an index that is known to be in range.
       "@typescript-eslint/no-non-null-assertion": "off",
     },
+  },
+  {
+    files: ["test/**/*.{cts,mts}"],
+    extends: [tseslint.configs.recommended],
+    rules: { "@typescript-eslint/no-unused-expressions": "off" },
   },
   layerRules,
 );

@@ -1,6 +1,6 @@
 import { defineConfig } from "tsdown";
 
-const adapters = ["node", "express"];
+const adapters = ["node", "express", "fastify", "koa", "hono", "fetch", "nestjs"];
 
 export default defineConfig({
   entry: {

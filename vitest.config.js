@@ -11,6 +11,7 @@ export default defineConfig({
     globalSetup: ["test/support/install-programs.js"],
     include: ["test/**/*.test.js"],
     setupFiles: ["test/support/set-up.js"],
+    silent: "passed-only",
     testTimeout: 60_000,
     hookTimeout: 60_000,
     expect: { requireAssertions: true, poll: { timeout: 10_000, interval: 20 } },

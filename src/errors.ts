@@ -8,6 +8,7 @@ export type ErrorCode =
   | "TG_NEEDS_RESERVE"
   | "TG_NOT_SYNC"
   | "TG_CLOSED"
+  | "TG_NO_ADDRESS"
   | "TG_LATE_USER"
   | "TG_REDIS_SETUP";
 

@@ -5,6 +5,26 @@ export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventual
   return value instanceof Promise ? value.then(next) : next(value);
 }
 
+/** Runs a step of middleware: `pass` if it gives true, nothing if false, `fail` if it throws or rejects. */
+export function attempt(step: () => Eventually<boolean>, pass: () => void, fail: (error: Error) => void): void {
+  // A framework would read a falsy error as leave to go on.
+  const failWith = (error: unknown): void => {
+    fail(error instanceof Error ? error : new Error(String(error)));
+  };
+  let passed: Eventually<boolean>;
+  try {
+    passed = step();
+  } catch (error) {
+    failWith(error);
+    return;
+  }
+  if (passed instanceof Promise)
+    passed.then((goesOn) => {
+      if (goesOn) pass();
+    }, failWith);
+  else if (passed) pass();
+}
+
 export type Timer = ReturnType<typeof setTimeout>;
 
 /** The longest delay that a timer can hold. */

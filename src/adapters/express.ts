@@ -4,6 +4,7 @@ import { Gate } from "../http/gate.js";
 import { guard, type NodeMountOptions } from "../http/node-middleware.js";
 import type { LimiterSource } from "../http/options.js";
 import type { RequestDecision } from "../http/visit.js";
+import { attempt } from "../runtime.js";
 
 export type { RequestDecision };
 export type RateLimitOptions = NodeMountOptions<Request, Response>;
@@ -24,12 +25,6 @@ export type Middleware = <Params>(request: Request<Params>, response: Response, 
 export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Middleware {
   const gate = new Gate<Request>(source, connectFramework, options);
   return (request, response, next) => {
-    const done = (passed: boolean): void => {
-      if (passed) next();
-    };
-    // Express would read a falsy error as leave to go on.
-    guard(gate, request as Request, response, done, (error) => {
-      next(error instanceof Error ? error : new Error(String(error)));
-    });
+    attempt(() => guard(gate, request as Request, response), next, next);
   };
 }

@@ -6,6 +6,7 @@ import { guard, type NodeMountOptions } from "../http/node-middleware.js";
 import { sendRefusal } from "../http/node-response.js";
 import type { LimiterSource } from "../http/options.js";
 import type { RequestDecision } from "../http/visit.js";
+import { attempt, type Eventually } from "../runtime.js";
 import { printable } from "../text.js";
 
 export type { RequestDecision };
@@ -27,19 +28,15 @@ export interface Guard {
 /** A guard for `node:http` servers. It logs a set-up error and answers it with 500, as there is no framework to do so. */
 export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Guard {
   const gate = new Gate<IncomingMessage>(source, connectFramework, options);
-  const run = (request: IncomingMessage, response: ServerResponse, done: (passed: boolean) => void): void => {
-    guard(gate, request, response, done, (error) => {
-      gate.engine.warn(printable(messageOf(error)));
-      sendRefusal(response, SET_UP_FAILURE);
-      done(false);
-    });
+  const fail = (response: ServerResponse, error: unknown): false => {
+    gate.engine.warn(printable(messageOf(error)));
+    sendRefusal(response, SET_UP_FAILURE);
+    return false;
   };
   return ((request, response, next?: () => unknown) => {
-    if (!next)
-      return new Promise<boolean>((resolve) => {
-        run(request, response, resolve);
-      });
-    run(request, response, (passed) => passed && next());
+    const step = (): Eventually<boolean> => guard(gate, request, response);
+    if (!next) return (async () => step())().catch((error: unknown) => fail(response, error));
+    attempt(step, next, (error) => fail(response, error));
     return undefined;
   }) as Guard;
 }

@@ -10,11 +10,12 @@ const FORWARDING_HEADERS = [FORWARDED_FOR, "forwarded", "x-real-ip", "cf-connect
 type Settings = Pick<RuleSet, "clientIpHeader" | "ipv6Prefix">;
 type Origin = Pick<Incoming, "header" | "peer">;
 
-/** The name of a header in which some proxy has named a client, if there is one. */
-export function forwardingHeaderOf(request: Origin, { clientIpHeader }: Settings): string | undefined {
-  if (clientIpHeader !== undefined && request.header(clientIpHeader) !== undefined) return clientIpHeader;
-  for (const name of FORWARDING_HEADERS) if (request.header(name) !== undefined) return name;
-  return undefined;
+/** The name of a header in which some proxy has named a client other than the peer, if there is one. */
+function forwardingHeaderOf(request: Origin, peer: string, { clientIpHeader }: Settings): string | undefined {
+  const namesAnother = (name: string): boolean => (request.header(name) ?? peer) !== peer;
+  return clientIpHeader !== undefined && namesAnother(clientIpHeader)
+    ? clientIpHeader
+    : FORWARDING_HEADERS.find(namesAnother);
 }
 
 /** Proxies may add a port, and brackets around an IPv6 address. */
@@ -56,16 +57,16 @@ export function clientOf(request: Origin, trust: Trust | undefined, settings: Se
       end = start - 1;
     }
   } else {
-    sure = forwardingHeaderOf(request, settings) === undefined;
+    sure = forwardingHeaderOf(request, peer, settings) === undefined;
   }
   return { id: address ? groupOf(address, settings.ipv6Prefix) : peer, address, sure };
 }
 
 /** What to tell an operator whose requests are forwarded, and all counted against the proxy. */
 export function proxyAdvice(request: Origin, trust: Trust | undefined, settings: Settings): string | undefined {
-  const header = forwardingHeaderOf(request, settings);
   const peer = request.peer();
-  if (header === undefined || peer === undefined) return undefined;
+  const header = peer && forwardingHeaderOf(request, peer, settings);
+  if (!header) return undefined;
   if (!trust || !isTrustedPeer(peer, trust)) {
     const name = parseAddress(peer)?.dotted ?? peer;
     return (
@@ -78,7 +79,7 @@ export function proxyAdvice(request: Origin, trust: Trust | undefined, settings:
   return `A trusted proxy sends ${header} but no ${expected}, so all its clients share one budget. Have it send ${expected}, or set "clientIpHeader".`;
 }
 
-/** The names that Express and Fastify, through proxy-addr, give to ranges. */
+/** The names that Express gives to ranges. */
 const FRAMEWORK_RANGES = new Map([
   ["uniquelocal", ["private"]],
   ["linklocal", ["169.254.0.0/16", "fe80::/10"]],

@@ -9,7 +9,7 @@ import type { Framework, Incoming } from "./incoming.js";
 import { checkMountOptions, engineFrom, type LimiterSource, type MountOptions } from "./options.js";
 import { plan } from "./plan.js";
 import { denial, languageOf, type Refusal, refusal, unreadable } from "./refusal.js";
-import { type Mount, NOT_YET, RequestSubject } from "./request-subject.js";
+import { type Circumstances, type Mount, NOT_YET, RequestSubject } from "./request-subject.js";
 import type { RequestDecision, Visit } from "./visit.js";
 
 export interface Answer {
@@ -27,6 +27,8 @@ export function isDenial(answer: Answer): boolean {
 
 export const SET_UP_FAILURE: Refusal = refusal(500, "The rate limiter failed. The server's log says why.");
 
+const ORDINARY: Circumstances = {};
+
 /** One mount of a limiter. It decides requests, and knows no framework. */
 export class Gate<Req> implements Mount<Req> {
   readonly engine: Engine;
@@ -40,12 +42,31 @@ export class Gate<Req> implements Mount<Req> {
     checkMountOptions(options, extraOptionNames);
     this.engine = engineFrom(source);
     if (!options.beforeAuth) this.engine.mountedAfterAuth = true;
-    for (const name of options.rules ?? []) ruleNamed(this.engine.ruleSet, name);
+    this.checkNames(options.rules);
   }
 
   /** Synchronous with the memory store. Fails only on a set-up error, or if one of the app's functions does. */
-  check(request: Req, visit: Visit): Eventually<Answer> {
-    return this.decide(new RequestSubject(this, request, this.framework.incoming(request), false), visit);
+  check(request: Req, visit: Visit, circumstances: Circumstances = ORDINARY): Eventually<Answer> {
+    return this.decide(new RequestSubject(this, request, this.framework.incoming(request), circumstances), visit);
+  }
+
+  /** `check`, or `undefined` if a matching rule needs something that is `missing`. */
+  checkIfReady(request: Req, visit: Visit, circumstances: Circumstances): Eventually<Answer | undefined> {
+    const unlessNotYet = (error: unknown): undefined => {
+      if (error !== NOT_YET) throw error;
+    };
+    try {
+      const answer = this.check(request, visit, circumstances);
+      return answer instanceof Promise ? answer.catch(unlessNotYet) : answer;
+    } catch (error) {
+      unlessNotYet(error);
+      return undefined;
+    }
+  }
+
+  /** Throws for a name that no rule has. */
+  checkNames(names: readonly string[] | "all" | undefined): void {
+    if (names !== "all") for (const name of names ?? []) ruleNamed(this.engine.ruleSet, name);
   }
 
   private decide(subject: RequestSubject<Req>, visit: Visit): Eventually<Answer> {
@@ -53,7 +74,9 @@ export class Gate<Req> implements Mount<Req> {
     try {
       claims = plan(this, subject, visit);
     } catch (error) {
-      if (error === NOT_YET && subject.pending) return subject.pending.then(() => this.decide(subject, visit));
+      const { pending } = subject;
+      subject.pending = undefined;
+      if (error === NOT_YET && pending) return pending.then(() => this.decide(subject, visit));
       if (error instanceof Unreadable) return this.refuse(error, subject.incoming, visit);
       throw error;
     }
@@ -67,12 +90,12 @@ export class Gate<Req> implements Mount<Req> {
     visit.record(this.engine, claims, verdicts, isGranted(claims, verdicts));
     const decision = visit.decision();
     const headers = limitHeaders(visit, decision);
-    if (decision.allowed) return { decision, headers, refusal: undefined };
+    if (decision.allowed) return (visit.answer = { decision, headers, refusal: undefined });
 
     const unavailable = verdicts.some((verdict, i) => verdict.fallback === "deny" && !claims[i]!.rule.shadow);
     const message = claims.find(({ rule }) => rule.name === decision.rule)?.rule.message;
     const denied = denial(decision, unavailable, message, languageOf(incoming, this.engine.ruleSet));
-    return { decision, headers: [...denied.headers, ...headers], refusal: denied };
+    return (visit.answer = { decision, headers: [...denied.headers, ...headers], refusal: denied });
   }
 
   private refuse(error: Unreadable, incoming: Incoming, visit: Visit): Answer {
@@ -85,6 +108,10 @@ export class Gate<Req> implements Mount<Req> {
     visit.giveBack();
     const decision = visit.decision();
     const refused = unreadable(error, languageOf(incoming, this.engine.ruleSet));
-    return { decision, headers: [...refused.headers, ...limitHeaders(visit, decision)], refusal: refused };
+    return (visit.answer = {
+      decision,
+      headers: [...refused.headers, ...limitHeaders(visit, decision)],
+      refusal: refused,
+    });
   }
 }

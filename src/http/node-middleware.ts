@@ -31,22 +31,12 @@ function apply<Req extends Request, Res extends ServerResponse>(
   return true;
 }
 
-/** Decides a request, and answers it if it may not pass. Then calls `done`, or `fail` on a set-up error. */
+/** Decides a request, and answers it if it may not pass. Gives whether it may. */
 export function guard<Req extends Request>(
   gate: Gate<Req>,
   request: Req,
   response: ServerResponse,
-  done: (passed: boolean) => void,
-  fail: (error: unknown) => void,
-): void {
-  let passed: Eventually<boolean>;
-  try {
-    const visit = visitOf(request);
-    passed = andThen(gate.check(request, visit), (answer) => apply(answer, visit, request, response, gate.options));
-  } catch (error) {
-    fail(error);
-    return;
-  }
-  if (passed instanceof Promise) passed.then(done, fail);
-  else done(passed);
+): Eventually<boolean> {
+  const visit = visitOf(request);
+  return andThen(gate.check(request, visit), (answer) => apply(answer, visit, request, response, gate.options));
 }

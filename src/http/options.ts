@@ -51,7 +51,7 @@ export function limiterFrom(source: LimiterSource): Limiter {
     if (MOUNT_OPTIONS.includes(name) && (name !== "cost" || typeof value === "function")) {
       throw new TidegateError(
         "TG_BAD_OPTION",
-        `"${name}" goes in the second argument: rateLimit({ limit, window }, { ${name} }).`,
+        `"${name}" is an option of the adapter, not of a rule. Pass it apart from the rule, as docs/frameworks.md shows.`,
       );
     }
     (Object.hasOwn(TOP_LEVEL_SETTINGS, name) ? topLevel : rule)[name] = value;
@@ -61,4 +61,13 @@ export function limiterFrom(source: LimiterSource): Limiter {
 
 export function engineFrom(source: LimiterSource): Engine {
   return engineOf(limiterFrom(source));
+}
+
+/** For frameworks that take one object: `{ limiter, ...options }`, or the rules alone. */
+export function splitOptions<Options extends object>(
+  given: (Options & { limiter: LimiterSource }) | LimiterSource,
+): [LimiterSource, Partial<Options>] {
+  if (!("limiter" in given)) return [given, {}];
+  const { limiter, ...options } = given;
+  return [limiter, options as Partial<Options>];
 }

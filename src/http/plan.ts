@@ -18,16 +18,19 @@ function lateUserMessage(rule: Rule): string {
 
 function rulesToTry<Req>({ engine, options }: Mount<Req>, subject: RequestSubject<Req>): readonly Rule[] {
   const { byName, index } = engine.ruleSet;
-  if (!options.rules) return index.candidates(subject);
-  return [...new Set(options.rules)].flatMap((name) => {
+  const { apply, skip } = subject.circumstances;
+  const matching = options.rules || skip === "all" ? [] : index.candidates(subject);
+  if (!options.rules && !apply && !skip) return matching;
+  const named = [...(options.rules ?? []), ...(apply ?? [])].flatMap((name) => {
     const rule = byName.get(name);
     if (!rule)
       engine.warnOnce(
         `gone ${name}`,
-        `A route asks for rule "${name}", which is no longer in the rules. Put it back, or change the route.`,
+        `A route asks for rule "${name}", which is not in the rules. Put it there, or change the route.`,
       );
     return rule ?? [];
   });
+  return [...new Set([...matching, ...named])].filter(({ name }) => skip === "all" || !skip?.includes(name));
 }
 
 function isLeftForLater<Req>(rule: Rule, { engine, options }: Mount<Req>): boolean {
@@ -75,7 +78,8 @@ function claimOn<Req>(
   visit: Visit,
 ): RuleClaim | undefined {
   const { engine, options } = mount;
-  const place = placeOf(rule, subject, options.rules !== undefined);
+  const byName = options.rules !== undefined || subject.circumstances.apply?.includes(rule.name) === true;
+  const place = placeOf(rule, subject, byName);
   if (!place) return undefined;
   if (rule.reads.has("user")) {
     if (isAnonymousPreflight(subject)) return undefined;
@@ -90,6 +94,8 @@ function claimOn<Req>(
     }
   }
   if (rule.clearOnSuccess && successCanClear(rule, subject, place)) (visit.clearable ??= []).push(rule);
+  // The app's function may read anything.
+  if (options.cost && subject.circumstances.missing?.length) throw NOT_YET;
   const cost = options.cost?.(subject.request, rule.name);
   return claimOnRequest(rule, subject, place, engine.clock, cost === undefined ? undefined : checkCost(cost));
 }

@@ -10,6 +10,16 @@ import type { MountOptions } from "./options.js";
 /** What only the app can supply, and perhaps not at once. */
 type Supplied = "user" | "custom" | "body";
 
+/** What a framework knows of a request beyond the request itself. */
+export interface Circumstances {
+  /** What the framework has yet to get to. If a rule needs one of these, nothing is decided. */
+  readonly missing?: readonly Supplied[];
+  /** Rules that the route asks for by name, beside those that match. */
+  readonly apply?: readonly string[] | undefined;
+  /** Rules that the route goes without. */
+  readonly skip?: readonly string[] | "all" | undefined;
+}
+
 /** Thrown when a rule needs something that is not there yet. One instance, as a stack trace would cost every such request. */
 export const NOT_YET = new Error("The attribute is not there yet.");
 
@@ -30,19 +40,18 @@ export interface Mount<Req> {
 /** A request's attributes, each worked out only if a rule asks. */
 export class RequestSubject<Req> implements Subject {
   readonly method: string;
-  /** After `NOT_YET`, resolves once it is worth asking again. Unset if the subject is `early`. */
+  /** After `NOT_YET`, resolves once it is worth asking again. Unset if the attribute is `missing`. */
   pending: Promise<void> | undefined;
   private knownClient: Client | undefined;
   private knownReadings: readonly Reading[] | undefined;
   private query: URLSearchParams | undefined;
   private supplied: Map<Supplied, unknown> | undefined;
 
-  /** `early` means that the framework has yet to parse the body and sign the user in. */
   constructor(
     private readonly mount: Mount<Req>,
     readonly request: Req,
     readonly incoming: Incoming,
-    private readonly early: boolean,
+    readonly circumstances: Circumstances,
   ) {
     this.method = incoming.method;
   }
@@ -109,7 +118,7 @@ export class RequestSubject<Req> implements Subject {
   }
 
   private supply(what: Supplied): unknown {
-    if (this.early) throw NOT_YET;
+    if (this.circumstances.missing?.includes(what)) throw NOT_YET;
     const supplied = (this.supplied ??= new Map<Supplied, unknown>());
     if (supplied.has(what)) {
       const known = supplied.get(what);

@@ -6,6 +6,7 @@ import { type Ending, endingOf, GIVE_BACK } from "../limiter/outcome.js";
 import { isFailureStatus, type Rule } from "../rules/rule.js";
 import { backgroundTimeout, type Timer } from "../runtime.js";
 import { markUncharged, type Verdict } from "../stores/contract.js";
+import type { Answer } from "./gate.js";
 
 /** What a handler finds at `req.rateLimit`, or its framework's equivalent. */
 export interface RequestDecision extends Decision {
@@ -28,9 +29,13 @@ export class Visit {
   clearable: Rule[] | undefined;
   /** A `user.*` rule that was charged by address. */
   anonymous: { rule: Rule; engine: Engine; checkAtEnd: () => void } | undefined;
+  /** The latest mount's, which speaks for all. */
+  answer: Answer | undefined;
   /** Set by the adapter that reports this request's end. */
   watched = false;
   private failed = false;
+  private thrown: { status: number | undefined } | undefined;
+  private handled = false;
   private hungUp = false;
   private ended = false;
 
@@ -87,6 +92,7 @@ export class Visit {
   /** The client left before the app answered. The work goes on, so slots stay held for a while. */
   hangUp(): void {
     this.hungUp = true;
+    if (this.handled) this.end(undefined);
     for (const charge of this.charges) {
       if (!charge.open || !charge.claim.held) continue;
       const keepCharge = (): void => {
@@ -95,6 +101,21 @@ export class Visit {
       if (charge.claim.rule.algorithm !== "concurrency") keepCharge();
       else charge.abandonTimer ??= backgroundTimeout(keepCharge, charge.claim.rule.abandonAfterMs);
     }
+  }
+
+  /** The handler threw. The error's own status counts, whatever an error handler then answers. */
+  threw(error: unknown): void {
+    const { status, statusCode } = (error ?? {}) as { status?: unknown; statusCode?: unknown };
+    this.thrown = {
+      status: [status, statusCode].find((code) => typeof code === "number" && code >= 300 && code < 600) as
+        number | undefined,
+    };
+  }
+
+  /** The handler has returned, in a framework that sends nothing to a client that has left. */
+  handlerReturned(): void {
+    this.handled = true;
+    if (this.hungUp) this.end(undefined);
   }
 
   /** The app has answered with `status`, or the response was cut. */
@@ -108,8 +129,9 @@ export class Visit {
     this.anonymous = undefined;
   }
 
-  private outcome(rule: Rule, status: number | undefined): Outcome | "neutral" {
-    if (status === undefined) return "error";
+  private outcome(rule: Rule, sent: number | undefined): Outcome | "neutral" {
+    if (sent === undefined) return "error";
+    const status = this.thrown ? (this.thrown.status ?? (sent < 400 ? 500 : sent)) : sent;
     if (this.failed || isFailureStatus(rule, status)) return "failure";
     if (status >= 500) return "error";
     return status >= 200 && status < 300 && this.clearable?.includes(rule) ? "success" : "neutral";

@@ -40,6 +40,16 @@ describe.for(pages)("%s", (page) => {
     });
   }
 
+  for (const [i, source] of blocks(page, "ts").entries()) {
+    test(`TypeScript example ${i + 1} compiles and runs`, async () => {
+      writeFileSync(join(cwd, "example.mts"), source);
+      const flags =
+        "--ignoreConfig --strict --skipLibCheck --module nodenext --types node --experimentalDecorators --rootDir . --outDir out";
+      await output("npx", ["tsc", ...flags.split(" "), "example.mts"], { cwd });
+      await output(process.execPath, ["out/example.mjs"], { cwd });
+    });
+  }
+
   test("its links lead somewhere", () => {
     const anchorsOf = (target) =>
       read(target)

@@ -1,4 +1,4 @@
-import { cpSync, existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -60,3 +60,43 @@ test.for([
     expect(await output(process.execPath, [file], { cwd })).toBe("200,429\n");
   }
 });
+
+test("publint and arethetypeswrong find nothing in the tarball", { timeout: SLOW }, async () => {
+  expect(await output("npx", ["publint", "run", "--strict", tarball])).toContain("All good");
+  expect(await output("npx", ["attw", tarball])).toContain("No problems found");
+});
+
+test("a CommonJS Nest project compiles and runs, and every adapter's types hold", { timeout: SLOW }, async () => {
+  const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
+  const needed = Object.entries(devDependencies).filter(([name]) =>
+    /^(@nestjs|@types|reflect|rxjs|typescript$|express$|fastify|koa|hono|redis)/.test(name),
+  );
+  const cwd = await installInto("consumer", tarball, ...needed.map((entry) => entry.join("@")));
+  cpSync(join(ROOT, "test/package/consumer"), cwd, { recursive: true });
+  const compile = (...args) =>
+    output("npx", ["tsc", "--strict", "--skipLibCheck", "--module", "nodenext", "--types", "node", ...args], { cwd });
+  await compile("--noEmit", "types.mts");
+  await compile("--experimentalDecorators", "--emitDecoratorMetadata", "nest-app.cts");
+  expect(await output(process.execPath, ["nest-app.cjs"], { cwd })).toBe("200,429\n");
+});
+
+test.for(["", "/express", "/fastify", "/koa", "/hono", "/fetch", "/node"])(
+  "tidegate%s loads only what rules need",
+  async (entry) => {
+    const printed = await output(process.execPath, [
+      "-p",
+      `require("tidegate${entry}"); JSON.stringify(Object.keys(require.cache))`,
+    ]);
+    const files = JSON.parse(printed);
+    const packages = new Set(files.flatMap((file) => /node_modules\/([^/]+)/.exec(file)?.[1] ?? []));
+    expect(["zod", "ms", "ipaddr.js", "fastest-levenshtein", "negotiator", "content-type"]).toEqual(
+      expect.arrayContaining([...packages]),
+    );
+    const own = files
+      .filter((file) => !file.includes("node_modules"))
+      .map((file) => readFileSync(file, "utf8"))
+      .join();
+    expect(own).toContain("//#region src/limiter/");
+    expect(own).not.toMatch(/#region src\/(stores\/redis|cli|gateway|admin|replay)|require\("node:/);
+  },
+);

@@ -1,9 +1,13 @@
 import { testLimiter } from "../limiter.js";
 import { answerOk } from "./app.js";
 import { expressApps, mountedExpressApps } from "./express.js";
+import { fastify } from "./fastify.js";
+import { fetchHandler, hono } from "./hono.js";
+import { koa } from "./koa.js";
+import { nestApps } from "./nestjs.js";
 import { node } from "./node.js";
 
-export const apps = [node, ...expressApps];
+export const apps = [node, ...expressApps, fastify, koa, hono, fetchHandler, ...nestApps];
 
 /** Those with a router of their own, which has a column in router-paths.tsv. */
 export const routedApps = [...apps.filter((app) => app.column), ...mountedExpressApps];

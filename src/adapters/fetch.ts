@@ -1,0 +1,68 @@
+import { TidegateError } from "../errors.js";
+import { FetchIncoming } from "../http/fetch-request.js";
+import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } from "../http/fetch-response.js";
+import { Gate } from "../http/gate.js";
+import { type Framework, UNPARSED } from "../http/incoming.js";
+import type { LimiterSource, MountOptions } from "../http/options.js";
+import { type RequestDecision, visitOf } from "../http/visit.js";
+
+export type { RequestDecision };
+export type LimitedRequest<Req extends Request = Request> = Req & { rateLimit: RequestDecision };
+
+/** `Rest` is whatever the runtime passes after the request. */
+export interface RateLimitOptions<
+  Req extends Request = Request,
+  Rest extends unknown[] = unknown[],
+> extends MountOptions<Req> {
+  /** Gives the peer's address. Needed by any rule that reads `ip`. */
+  ip?: (request: Req, ...rest: Rest) => string | null | undefined;
+  /** May give the response to a denial. The rate-limit headers are added to it. */
+  onDenied?: (request: Req, decision: RequestDecision) => OnDeniedResult;
+}
+
+const PEER = Symbol("peer");
+type Call<Req> = Req & { user?: unknown; [PEER]?: () => string | null | undefined };
+
+/** Wraps a handler of web-standard requests. The `body` function gets a copy, so the handler can still read its own. */
+export function rateLimit<Req extends Request, Rest extends unknown[]>(
+  source: LimiterSource,
+  handler: (request: LimitedRequest<Req>, ...rest: Rest) => Response | Promise<Response>,
+  options: RateLimitOptions<Req, Rest> = {},
+): (request: Req, ...rest: Rest) => Promise<Response> {
+  const { ip, body, onDenied } = options;
+  const framework: Framework<Call<Req>> = {
+    incoming: (request) => new FetchIncoming(request, request[PEER]!),
+    user: (request) => request.user,
+    body: () => UNPARSED,
+    bodyAdvice: 'Pass a "body" function, such as (request) => request.json().',
+  };
+  if (typeof handler !== "function")
+    throw new TidegateError("TG_BAD_OPTION", "rateLimit takes the handler second, then its options.");
+  const gate = new Gate(
+    source,
+    framework,
+    body ? { ...options, body: (request: Req) => body(request.clone() as Req) } : options,
+    ["ip"],
+  );
+
+  return async (request: Call<Req>, ...rest) => {
+    const visit = visitOf(request);
+    request[PEER] = () => ip?.(request, ...rest);
+    const answer = await gate.check(request, visit);
+    const { decision, refusal } = answer;
+    if (refusal)
+      return finishResponse(
+        request,
+        await refusalResponse(answer, refusal, () => onDenied?.(request, decision)),
+        visit,
+      );
+    try {
+      watchRequest(request, visit);
+      return finishResponse(request, await handler(Object.assign(request, { rateLimit: decision }), ...rest), visit);
+    } catch (error) {
+      visit.threw(error);
+      visit.end(500);
+      throw error;
+    }
+  };
+}

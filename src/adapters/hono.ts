@@ -1,0 +1,77 @@
+import type { IncomingMessage } from "node:http";
+import type { Context, MiddlewareHandler, Next } from "hono";
+import { FetchIncoming, targetOf } from "../http/fetch-request.js";
+import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } from "../http/fetch-response.js";
+import { Gate } from "../http/gate.js";
+import { type Framework, type Incoming, UNPARSED } from "../http/incoming.js";
+import { NodeIncoming } from "../http/node-request.js";
+import type { LimiterSource, MountOptions } from "../http/options.js";
+import { type RequestDecision, type Visit, visitOf } from "../http/visit.js";
+
+export type { RequestDecision };
+
+export interface RateLimitOptions extends MountOptions<Context> {
+  /** Gives the peer's address. Not needed on Node, Bun or Deno. */
+  ip?: (c: Context) => string | null | undefined;
+  /** May give the response to a denial. The status is already set, and the rate-limit headers are added. */
+  onDenied?: (c: Context, decision: RequestDecision) => OnDeniedResult;
+}
+
+declare module "hono" {
+  interface ContextVariableMap {
+    rateLimit: RequestDecision;
+  }
+}
+
+/** What the servers of Node, Bun and Deno pass to Hono. */
+interface Bindings {
+  incoming?: IncomingMessage;
+  requestIP?(request: Request): { address: string } | null;
+  remoteAddr?: { hostname?: string };
+}
+
+function incomingOf(c: Context, ip: RateLimitOptions["ip"]): Incoming {
+  const { raw } = c.req;
+  const env = (c.env ?? {}) as Bindings;
+  if (env.incoming && !ip) return new NodeIncoming(env.incoming, targetOf(raw));
+  return new FetchIncoming(raw, () => (ip ? ip(c) : (env.requestIP?.(raw)?.address ?? env.remoteAddr?.hostname)));
+}
+
+/** Middleware for Hono 4. */
+export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): MiddlewareHandler {
+  const framework: Framework<Context> = {
+    incoming: (c) => incomingOf(c, options.ip),
+    user: (c): unknown => c.get("user") ?? c.get("jwtPayload"),
+    body: () => UNPARSED,
+    bodyAdvice: 'Pass a "body" function that reads it as your handler does, such as (c) => c.req.json().',
+    params: (c) => c.req.param(),
+  };
+  const gate = new Gate(source, framework, options, ["ip"]);
+
+  const handle = async (c: Context, next: Next, visit: Visit): Promise<void> => {
+    const isOutermost = visit.answer === undefined;
+    const answer = await gate.check(c, visit);
+    const { decision, refusal } = answer;
+    c.set("rateLimit", decision);
+    if (refusal) {
+      c.status(refusal.status as 429);
+      c.res = await refusalResponse(answer, refusal, () => options.onDenied?.(c, decision));
+    } else {
+      watchRequest(c.req.raw, visit);
+      await next();
+      if (c.error) visit.threw(c.error);
+    }
+    if (!isOutermost) return;
+    const response = finishResponse(c.req.raw, c.res, visit);
+    if (response !== c.res) c.res = response;
+  };
+
+  return (c, next) => {
+    const visit = visitOf(c);
+    // Hono turns a handler's `Error` into a response. Anything else that is thrown comes through here.
+    return handle(c, next, visit).catch((error: unknown) => {
+      visit.end(undefined);
+      throw error;
+    });
+  };
+}

@@ -1,0 +1,72 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { fileURLToPath } from "node:url";
+import { beforeAll, expect, test } from "vitest";
+import { installLocked } from "../../scripts/install.js";
+import { freePort, send, statusOf } from "../support/http.js";
+import { tempFolder, times } from "../support/limiter.js";
+import { output, start } from "../support/process.js";
+
+const cwd = fileURLToPath(new URL(".", import.meta.url));
+const bin = (name) => join(cwd, "node_modules/.bin", name);
+const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+
+// Installed apart, since a git install of the package fetches all its development dependencies.
+beforeAll(() => installLocked(new URL(".", import.meta.url)), 600_000);
+
+async function workerdArguments(port) {
+  const folder = tempFolder();
+  // For a neutral platform, the bundler refuses any import of Node's own modules.
+  await output(
+    bin("esbuild"),
+    ["app.js", "--bundle", "--format=esm", "--platform=neutral", "--main-fields=module,main", `--outdir=${folder}`],
+    { cwd },
+  );
+  const config = `using Workerd = import "/workerd/workerd.capnp";
+    const config :Workerd.Config = (
+      services = [(name = "app", worker = (modules = [(name = "app", esModule = embed "app.js")], compatibilityDate = "2025-01-01"))],
+      sockets = [(name = "http", address = "127.0.0.1:${port}", http = (), service = "app")]);`;
+  writeFileSync(join(folder, "config.capnp"), config);
+  return ["serve", join(folder, "config.capnp")];
+}
+
+test.for([
+  ["bun", (port) => ["--no-install", "serve.js", port]],
+  [
+    "deno",
+    (port) => [
+      "run",
+      "--no-lock",
+      "--node-modules-dir=manual",
+      "--allow-net=127.0.0.1",
+      "--allow-env",
+      "serve.js",
+      port,
+    ],
+  ],
+  ["workerd", workerdArguments],
+])("%s runs the core with the Hono and fetch adapters", async ([runtime, argumentsFor]) => {
+  const port = await freePort();
+  const server = start(bin(runtime), await argumentsFor(String(port)), { cwd, env, killSignal: "SIGTERM" });
+  await expect.poll(() => statusOf(port, "/").catch(() => server.text)).toBe(200);
+  for (const adapter of ["hono", "fetch"]) {
+    const thrice = (path) => times(3, () => statusOf(port, `POST /${adapter}/${path}`, { json: { name: "ann" } }));
+    expect(await thrice("window")).toEqual([200, 200, 429]);
+    expect(await thrice("month")).toEqual([200, 429, 429]);
+    expect(await thrice("slot")).toEqual([200, 200, 200]);
+    expect(await thrice("login")).toEqual([401, 429, 429]);
+    const denied = await send(port, `/${adapter}/window`, { headers: { "accept-language": "zh" } });
+    expect([denied.headers["ratelimit-policy"], denied.json.message]).toEqual([
+      '"window";q=2;w=60',
+      "请求过于频繁,请稍后再试",
+    ]);
+  }
+});
+
+test.for([
+  ["bun", ["--no-install", "-e"]],
+  ["deno", ["eval", "--no-lock", "--node-modules-dir=manual"]],
+])("no timer keeps %s alive", async ([runtime, flags]) => {
+  const source = `import { createApp } from "./app.js"; console.log(String((await createApp()(new Request("http://x/fetch/month"))).status));`;
+  expect(await output(bin(runtime), [...flags, source], { cwd, env })).toBe("200\n");
+});
