@@ -4,7 +4,7 @@ import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } fr
 import { Gate } from "../http/gate.js";
 import { type Framework, UNPARSED } from "../http/incoming.js";
 import type { LimiterSource, MountOptions } from "../http/options.js";
-import { type RequestDecision, visitOf } from "../http/visit.js";
+import { forgetVisit, type RequestDecision, type Visit, visitOf } from "../http/visit.js";
 
 export type { RequestDecision };
 export type LimitedRequest<Req extends Request = Request> = Req & { rateLimit: RequestDecision };
@@ -45,24 +45,27 @@ export function rateLimit<Req extends Request, Rest extends unknown[]>(
     ["ip"],
   );
 
-  return async (request: Call<Req>, ...rest) => {
-    const visit = visitOf(request);
-    request[PEER] = () => ip?.(request, ...rest);
+  const respond = async (request: Req, visit: Visit, rest: Rest): Promise<Response> => {
     const answer = await gate.check(request, visit);
     const { decision, refusal } = answer;
-    if (refusal)
-      return finishResponse(
-        request,
-        await refusalResponse(answer, refusal, () => onDenied?.(request, decision)),
-        visit,
-      );
+    if (refusal) return refusalResponse(answer, refusal, () => onDenied?.(request, decision));
+    watchRequest(request, visit);
+    return handler(Object.assign(request, { rateLimit: decision }), ...rest);
+  };
+
+  return async (request: Call<Req>, ...rest) => {
+    const visit = visitOf(request);
+    const isOutermost = visit.answer === undefined;
+    request[PEER] = () => ip?.(request, ...rest);
     try {
-      watchRequest(request, visit);
-      return finishResponse(request, await handler(Object.assign(request, { rateLimit: decision }), ...rest), visit);
+      const response = await respond(request, visit, rest);
+      return isOutermost ? finishResponse(request, response, visit) : response;
     } catch (error) {
       visit.threw(error);
       visit.end(500);
       throw error;
+    } finally {
+      if (isOutermost) forgetVisit(request);
     }
   };
 }

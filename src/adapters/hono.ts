@@ -1,6 +1,6 @@
 import type { IncomingMessage } from "node:http";
 import type { Context, MiddlewareHandler, Next } from "hono";
-import { FetchIncoming, targetOf } from "../http/fetch-request.js";
+import { FetchIncoming } from "../http/fetch-request.js";
 import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } from "../http/fetch-response.js";
 import { Gate } from "../http/gate.js";
 import { type Framework, type Incoming, UNPARSED } from "../http/incoming.js";
@@ -33,7 +33,7 @@ interface Bindings {
 function incomingOf(c: Context, ip: RateLimitOptions["ip"]): Incoming {
   const { raw } = c.req;
   const env = (c.env ?? {}) as Bindings;
-  if (env.incoming && !ip) return new NodeIncoming(env.incoming, targetOf(raw));
+  if (env.incoming && !ip) return new NodeIncoming(env.incoming, env.incoming.url ?? "/");
   return new FetchIncoming(raw, () => (ip ? ip(c) : (env.requestIP?.(raw)?.address ?? env.remoteAddr?.hostname)));
 }
 
@@ -61,7 +61,9 @@ export function rateLimit(source: LimiterSource, options: RateLimitOptions = {})
       await next();
       if (c.error) visit.threw(c.error);
     }
-    if (!isOutermost) return;
+    // With no response, Hono itself will answer 500.
+    if (!c.finalized) visit.end(500);
+    if (!isOutermost || !c.finalized) return;
     const response = finishResponse(c.req.raw, c.res, visit);
     if (response !== c.res) c.res = response;
   };

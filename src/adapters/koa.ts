@@ -56,8 +56,9 @@ export function rateLimit(source: LimiterSource, options: RateLimitOptions = {})
       visit.threw(error);
       // Koa's own error response drops every header but the error's.
       if (error instanceof Error)
-        Object.assign(error, {
-          headers: { ...(error as { headers?: object }).headers, ...Object.fromEntries(visit.answer!.headers) },
+        Reflect.set(error, "headers", {
+          ...(error as { headers?: object }).headers,
+          ...Object.fromEntries(visit.answer!.headers),
         });
       throw error;
     } finally {

@@ -1,6 +1,5 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import {
-  type CallHandler,
   type CanActivate,
   type CustomDecorator,
   type DynamicModule,
@@ -9,15 +8,14 @@ import {
   HttpException,
   Inject,
   type ModuleMetadata,
-  type NestInterceptor,
   SetMetadata,
 } from "@nestjs/common";
-import { APP_GUARD, APP_INTERCEPTOR, MetadataScanner, ModulesContainer, Reflector } from "@nestjs/core";
+import { ApplicationConfig, MetadataScanner, ModulesContainer, Reflector } from "@nestjs/core";
+import { tap } from "rxjs";
 import { TidegateError } from "../errors.js";
 import { connectFramework } from "../http/connect-request.js";
 import { fastifyFramework } from "../http/fastify-request.js";
 import { Gate } from "../http/gate.js";
-import type { Framework } from "../http/incoming.js";
 import { watchResponse } from "../http/node-response.js";
 import { limiterFrom, type LimiterSource, type MountOptions, splitOptions } from "../http/options.js";
 import type { Circumstances } from "../http/request-subject.js";
@@ -26,13 +24,19 @@ import type { Limiter } from "../limiter/limiter.js";
 
 export type { RequestDecision };
 
+declare module "node:http" {
+  interface IncomingMessage {
+    rateLimit: RequestDecision;
+  }
+}
+
 // eslint-disable-next-line @typescript-eslint/no-explicit-any -- the request's type depends on the app's platform
 export interface RateLimitOptions extends Omit<MountOptions<any>, "beforeAuth"> {
   limiter: LimiterSource;
 }
 
 export interface RateLimitModuleOptions {
-  /** With `false`, only routes that use `RateLimitGuard` are limited. */
+  /** With `false`, only routes with `@RateLimit` or `RateLimitGuard` are limited. */
   guardAll?: boolean;
 }
 
@@ -69,9 +73,13 @@ function routeRules(...targets: Decorated[]): Circumstances {
 type Wrapping<T> = T | { raw: T };
 const unwrap = <T extends object>(object: Wrapping<T>): T => ("raw" in object ? object.raw : object);
 
+const BODY_ADVICE = "An interceptor such as FileInterceptor parses too late: mount that parser as middleware.";
+
+/** A global guard runs before authentication guards, and an interceptor after them: the two mounts. */
 class Mounts {
   readonly limiter: Limiter;
-  private readonly gates: Gate<never>[][];
+  private readonly onExpress: Gate<never>;
+  private readonly onFastify: Gate<never>;
 
   constructor(
     given: RateLimitOptions | LimiterSource,
@@ -84,33 +92,50 @@ class Mounts {
         'In NestJS a denial is an HttpException. Use an exception filter in place of "onDenied".',
       );
     this.limiter = limiterFrom(source);
-    // The app's `custom` function may read the user, so its rules wait for the later mount.
-    const early = { ...options, custom: undefined, beforeAuth: true };
-    this.gates = [options, early].map((each) =>
-      [connectFramework, fastifyFramework].map(
-        (framework: Framework<never>) => new Gate<never>(this.limiter, framework, each),
-      ),
-    );
+    this.onExpress = new Gate<never>(this.limiter, { ...connectFramework, bodyAdvice: BODY_ADVICE }, options);
+    this.onFastify = new Gate<never>(this.limiter, fastifyFramework, options);
   }
 
-  async check(context: ExecutionContext, beforeAuth: boolean): Promise<true> {
+  async check(context: ExecutionContext, stage: Circumstances = {}): Promise<true> {
     if (context.getType() !== "http") return true;
     const request = context.switchToHttp().getRequest<Wrapping<IncomingMessage>>();
     const response = context
       .switchToHttp()
       .getResponse<Wrapping<ServerResponse> & { header(name: string, value: string): unknown }>();
-    const gate = this.gates[Number(beforeAuth)]![Number("raw" in request)]!;
+    const gate = "raw" in request ? this.onFastify : this.onExpress;
     const visit = visitOf(unwrap(request));
-    const { decision, headers, refusal } = await gate.check(
-      request as never,
-      visit,
-      routeRules(context.getHandler(), context.getClass()),
-    );
-    Object.assign(request, { rateLimit: decision });
-    for (const [name, value] of headers) response.header(name, value);
-    if (refusal) throw new HttpException(JSON.parse(refusal.body) as object, refusal.status);
+    const answer = await gate.checkIfReady(request as never, visit, {
+      ...stage,
+      ...routeRules(context.getHandler(), context.getClass()),
+    });
+    if (!answer) return true;
+    Object.assign(request, { rateLimit: answer.decision });
+    for (const [name, value] of answer.headers) response.header(name, value);
+    if (answer.refusal) throw new HttpException(JSON.parse(answer.refusal.body) as object, answer.refusal.status);
     watchResponse(unwrap<ServerResponse>(response), visit);
     return true;
+  }
+
+  /** Must run before Nest adds the app's own global guards, so that ours comes first. */
+  install(app: ApplicationConfig, guardAll: boolean): void {
+    if (guardAll)
+      app.addGlobalGuard({
+        canActivate: (context) => this.check(context, { missing: ["user", "custom"], partial: true }),
+      });
+    app.addGlobalInterceptor({
+      intercept: async (context, next) => {
+        if (context.getType() !== "http") return next.handle();
+        if (guardAll || routeRules(context.getHandler(), context.getClass()).apply?.length) await this.check(context);
+        const visit = visitOf(unwrap(context.switchToHttp().getRequest<Wrapping<IncomingMessage>>()));
+        return next.handle().pipe(
+          tap({
+            error: (error) => {
+              visit.threw(error);
+            },
+          }),
+        );
+      },
+    });
   }
 
   /** A misspelt name in a decorator stops the app from starting. */
@@ -122,7 +147,7 @@ class Mounts {
         ...new MetadataScanner().getAllMethodNames(prototype).map((name) => prototype[name]!),
       ]) {
         const { apply, skip } = routeRules(target);
-        for (const names of [apply, skip]) this.gates[0]![0]!.checkNames(names);
+        for (const names of [apply, skip]) this.onExpress.checkNames(names);
       }
     }
   }
@@ -137,26 +162,10 @@ export class RateLimitGuard implements CanActivate {
   constructor(private readonly mounts: object) {}
 
   canActivate(context: ExecutionContext): Promise<boolean> {
-    return (this.mounts as Mounts).check(context, false);
+    return (this.mounts as Mounts).check(context);
   }
 }
 Inject(MOUNTS)(RateLimitGuard, undefined, 0);
-
-/** A global guard runs before a route's authentication guard, and an interceptor after it: the two mounts. */
-const GLOBAL_MOUNTS: FactoryProvider[] = [
-  {
-    provide: APP_GUARD,
-    inject: [MOUNTS],
-    useFactory: (mounts: Mounts): CanActivate => ({ canActivate: (context) => mounts.check(context, true) }),
-  },
-  {
-    provide: APP_INTERCEPTOR,
-    inject: [MOUNTS],
-    useFactory: (mounts: Mounts): NestInterceptor => ({
-      intercept: (context, next: CallHandler) => mounts.check(context, false).then(() => next.handle()),
-    }),
-  },
-];
 
 // eslint-disable-next-line @typescript-eslint/no-extraneous-class -- Nest knows a module by its class
 export class RateLimitModule {
@@ -171,16 +180,22 @@ export class RateLimitModule {
     useFactory,
     guardAll = true,
   }: RateLimitAsyncOptions): DynamicModule {
-    const makeMounts = async (modules: ModulesContainer, ...injected: unknown[]): Promise<Mounts> =>
-      new Mounts(await useFactory(...injected), modules);
+    const makeMounts = async (
+      modules: ModulesContainer,
+      app: ApplicationConfig,
+      ...injected: unknown[]
+    ): Promise<Mounts> => {
+      const mounts = new Mounts(await useFactory(...injected), modules);
+      mounts.install(app, guardAll);
+      return mounts;
+    };
     return {
       module: RateLimitModule,
       global: true,
       imports,
       providers: [
-        { provide: MOUNTS, inject: [ModulesContainer, ...inject], useFactory: makeMounts },
+        { provide: MOUNTS, inject: [ModulesContainer, ApplicationConfig, ...inject], useFactory: makeMounts },
         { provide: LIMITER, inject: [MOUNTS], useFactory: (mounts: Mounts) => mounts.limiter },
-        ...(guardAll ? GLOBAL_MOUNTS : []),
       ],
       exports: [MOUNTS, LIMITER],
     };

@@ -1,11 +1,6 @@
 import { TidegateError } from "../errors.js";
 import type { Incoming } from "./incoming.js";
 
-/** The path and query of a `Request`'s absolute URL. */
-export function targetOf({ url }: Request): string {
-  return url.slice(url.indexOf("/", url.indexOf("//") + 2));
-}
-
 export class FetchIncoming implements Incoming {
   readonly method: string;
   readonly target: string;
@@ -16,7 +11,8 @@ export class FetchIncoming implements Incoming {
     private readonly address: () => string | null | undefined,
   ) {
     this.method = request.method.toUpperCase();
-    this.target = targetOf(request);
+    const { url } = request;
+    this.target = url.slice(url.indexOf("/", url.indexOf("//") + 2));
   }
 
   header(name: string): string | undefined {

@@ -14,6 +14,7 @@ export async function refusalResponse(
   onDenied: () => OnDeniedResult,
 ): Promise<Response> {
   const own = isDenial(answer) ? await onDenied() : undefined;
+  if (own?.status === 200) return new Response(own.body, { status, headers: own.headers });
   return own ?? new Response(body, { status, headers: { "Content-Type": JSON_TYPE } });
 }
 

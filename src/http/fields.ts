@@ -3,9 +3,9 @@ import { type Attribute, fieldOf } from "../rules/attribute.js";
 export type FormFields = Iterable<readonly [name: string, value: unknown]>;
 
 /** Routers differ on whether `#` ends the query, or even starts one, so every field after either mark counts. */
-export function queryOf(target: string): URLSearchParams {
+export function queryText(target: string): string {
   const start = target.search(/[?#]/);
-  return new URLSearchParams(start < 0 ? "" : target.slice(start + 1).replace(/#[^?&=]*\?|#/g, "&"));
+  return start < 0 ? "" : target.slice(start + 1).replace(/#[^?&=#]*\?|#/g, "&");
 }
 
 /**

@@ -1,3 +1,4 @@
+import type { Attribute } from "../rules/attribute.js";
 import type { Trust } from "../rules/proxies.js";
 
 /** The peer of a connection on a Unix socket. */
@@ -27,6 +28,8 @@ export interface Framework<Req> {
   body(request: Req): unknown;
   /** How to get a body parsed here. */
   readonly bodyAdvice: string;
+  /** Replaces the usual reading of `header.*`, `query.*` and `body.*`. `body` gives what `body(request)` did. */
+  field?(request: Req, attribute: Attribute, body: () => unknown): unknown;
   /** The parameters of the framework's own route, for rules applied by name. */
   params?(request: Req): unknown;
   /** The framework's own proxy setting, where it is bounded. */

@@ -21,7 +21,7 @@ function rulesToTry<Req>({ engine, options }: Mount<Req>, subject: RequestSubjec
   const { apply, skip } = subject.circumstances;
   const matching = options.rules || skip === "all" ? [] : index.candidates(subject);
   if (!options.rules && !apply && !skip) return matching;
-  const named = [...(options.rules ?? []), ...(apply ?? [])].flatMap((name) => {
+  const named = [...(skip === "all" ? [] : (options.rules ?? [])), ...(apply ?? [])].flatMap((name) => {
     const rule = byName.get(name);
     if (!rule)
       engine.warnOnce(
@@ -95,7 +95,7 @@ function claimOn<Req>(
   }
   if (rule.clearOnSuccess && successCanClear(rule, subject, place)) (visit.clearable ??= []).push(rule);
   // The app's function may read anything.
-  if (options.cost && subject.circumstances.missing?.length) throw NOT_YET;
+  if (options.cost && !options.beforeAuth && subject.circumstances.missing?.length) throw NOT_YET;
   const cost = options.cost?.(subject.request, rule.name);
   return claimOnRequest(rule, subject, place, engine.clock, cost === undefined ? undefined : checkCost(cost));
 }
@@ -119,6 +119,7 @@ export function plan<Req>(mount: Mount<Req>, subject: RequestSubject<Req>, visit
       const claim = claimOn(rule, mount, subject, visit);
       if (claim) claims.push(claim);
     } catch (error) {
+      if (error === NOT_YET && subject.circumstances.partial && !subject.pending) continue;
       if (!rule.shadow || error === NOT_YET) throw error;
       if (!(error instanceof Unreadable))
         engine.warnOnce("shadow", `Shadow rule "${rule.name}" skipped a request: ${printable(messageOf(error))}`);

@@ -22,11 +22,12 @@ const TEXTS = {
   unavailable: { en: "The service is unavailable. Please try again later.", zh: "服务暂时不可用,请稍后再试" },
   ambiguous: { en: "The request must give one plain value for {}.", zh: "请求中的 {} 必须是单个值" },
   unparsed: { en: "The request body is in a form that cannot be read for {}.", zh: "无法从这种格式的请求体中读取 {}" },
+  oversized: { en: "The request body is too large to be read for {}.", zh: "请求体过大,无法读取 {}" },
   target: { en: "The request target is too long and irregular.", zh: "请求路径过长且不规范" },
   address: { en: "The client's address is unknown.", zh: "无法确定客户端地址" },
 };
 
-const UNREADABLE_STATUS = { ambiguous: 400, unparsed: 415, target: 414, address: 400 };
+const UNREADABLE_STATUS = { ambiguous: 400, unparsed: 415, oversized: 413, target: 414, address: 400 };
 
 export function languageOf(request: Incoming, { language }: RuleSet): Language {
   if (language) return language;

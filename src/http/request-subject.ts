@@ -1,9 +1,9 @@
 import type { Engine } from "../limiter/engine.js";
-import { type Attribute, fieldOf, normalise } from "../rules/attribute.js";
+import { type Attribute, fieldOf, isFromClient, normalise } from "../rules/attribute.js";
 import { hostInTarget, type Reading, readingsOf } from "../rules/readings.js";
 import { type Client, type Subject, Unreadable } from "../rules/subject.js";
 import { clientOf, proxyAdvice } from "./client-address.js";
-import { bodyField, formField, queryOf } from "./fields.js";
+import { bodyField, formField, queryText } from "./fields.js";
 import { type Framework, type Incoming, UNPARSED } from "./incoming.js";
 import type { MountOptions } from "./options.js";
 
@@ -14,6 +14,8 @@ type Supplied = "user" | "custom" | "body";
 export interface Circumstances {
   /** What the framework has yet to get to. If a rule needs one of these, nothing is decided. */
   readonly missing?: readonly Supplied[];
+  /** Leaves just the rules that need something `missing` for later, and decides the rest. */
+  readonly partial?: boolean;
   /** Rules that the route asks for by name, beside those that match. */
   readonly apply?: readonly string[] | undefined;
   /** Rules that the route goes without. */
@@ -80,6 +82,9 @@ export class RequestSubject<Req> implements Subject {
 
   value(attribute: Attribute): unknown {
     const { incoming } = this;
+    const { framework } = this.mount;
+    if (framework.field && isFromClient(attribute))
+      return framework.field(this.request, attribute, () => this.supply("body"));
     switch (attribute.source) {
       case "host":
         return this.host();
@@ -88,7 +93,7 @@ export class RequestSubject<Req> implements Subject {
         return value !== undefined && incoming.isRepeated(attribute.field) ? [value, ...value.split(",")] : value;
       }
       case "query":
-        return formField((this.query ??= queryOf(incoming.target)), attribute);
+        return formField((this.query ??= new URLSearchParams(queryText(incoming.target))), attribute);
       case "body":
         return incoming.hasBody() ? this.bodyValue(attribute) : undefined;
       case "user":
@@ -96,7 +101,7 @@ export class RequestSubject<Req> implements Subject {
       case "custom":
         return fieldOf(this.supply("custom"), attribute);
       case "param":
-        return fieldOf(this.mount.framework.params?.(this.request), attribute);
+        return fieldOf(framework.params?.(this.request), attribute);
       default:
         return undefined;
     }

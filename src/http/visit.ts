@@ -147,6 +147,11 @@ export class Visit {
 
 const VISIT = Symbol.for("tidegate.visit");
 
+/** For a carrier that may be used for another request. */
+export function forgetVisit(carrier: object): void {
+  (carrier as { [VISIT]?: Visit | undefined })[VISIT] = undefined;
+}
+
 /** The one visit of a request, kept on an object that every mount sees. */
 export function visitOf(carrier: object): Visit {
   return ((carrier as { [VISIT]?: Visit })[VISIT] ??= new Visit());

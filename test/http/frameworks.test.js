@@ -1,5 +1,6 @@
 import { connect } from "node:net";
 import { Controller, Get, UseGuards } from "@nestjs/common";
+import { APP_GUARD } from "@nestjs/core";
 import Fastify from "fastify";
 import { Hono } from "hono";
 import Koa from "koa";
@@ -11,8 +12,8 @@ import { rateLimit as koaMiddleware } from "../../src/adapters/koa.ts";
 import { InjectLimiter, RateLimit, RateLimitGuard, RateLimitModule, SkipRateLimit } from "../../src/adapters/nestjs.ts";
 import { listenFastify } from "../support/apps/fastify.js";
 import { authGuard, decorate, listenNest } from "../support/apps/nestjs.js";
-import { listen, LOOPBACK, send, statusOf } from "../support/http.js";
-import { testLimiter, times } from "../support/limiter.js";
+import { listen, LOOPBACK, open, send, statusOf } from "../support/http.js";
+import { deferred, testLimiter, times } from "../support/limiter.js";
 
 const once = { limit: 1, window: "1m" };
 const rules = { all: { limit: 3, window: "1m" }, named: { ...once, manual: true } };
@@ -49,6 +50,38 @@ describe("Fastify", () => {
     expect(
       await times(2, async () => (await app.inject({ method: "POST", url: "/", payload: { name: "ann" } })).statusCode),
     ).toEqual([401, 429]);
+  });
+
+  test("a beforeAuth mount counts what an onRequest hook rejects, though a body rule matches too", async () => {
+    const { limiter } = testLimiter({ rules: { once, phone: { ...once, key: "body.phone" } } });
+    const app = await Fastify().register(fastifyPlugin, { limiter, beforeAuth: true });
+    app.addHook("onRequest", (request, reply) => void reply.code(401).send()).post("/", ok);
+    expect(await statuses(await listenFastify(app), "POST /", 2, { json: { phone: 1 } })).toEqual([401, 429]);
+  });
+
+  test("a thrown 401 is a failure, though the error handler redirects", async () => {
+    const app = await Fastify().register(fastifyPlugin, { ...once, count: "failures" });
+    app.setErrorHandler((error, request, reply) => reply.redirect("/login"));
+    app.get("/", () => Promise.reject(Object.assign(new Error("No."), { statusCode: 401 })));
+    expect(await statuses(await listenFastify(app), "/", 2)).toEqual([302, 429]);
+  });
+
+  test.for([
+    ["returns nothing frees its slot", () => undefined, true],
+    ["awaits its reply does not", (reply) => reply, false],
+  ])("after a hang-up, a handler that %s", async ([, result, freed]) => {
+    const { limiter } = testLimiter({ rules: { slots: { key: [], algorithm: "concurrency", limit: 1 } } });
+    const app = await Fastify().register(fastifyPlugin, { limiter });
+    const left = deferred();
+    app.get("/", async (request, reply) => {
+      client.hangUp();
+      await new Promise((resolve) => reply.raw.on("close", resolve));
+      setImmediate(left.resolve);
+      return result(reply);
+    });
+    const client = open(await listenFastify(app), "/");
+    await left.promise;
+    expect((await limiter.peek("slots")).allowed).toBe(freed);
   });
 
   test("onDenied answers", async () => {
@@ -105,11 +138,12 @@ describe("Hono and fetch handlers", () => {
   test("a redirect gets the headers, and onDenied may give the response", async () => {
     const handler = wrap(once, () => Response.redirect("https://app.example/b"), {
       ip,
-      onDenied: () => new Response("Later", { status: 429 }),
+      onDenied: () => new Response("Later"),
     });
-    const [first, second] = await times(2, () => handler(request()));
+    const reused = request();
+    const [first, second] = await times(2, () => handler(reused));
     expect([first.status, first.headers.get("ratelimit")]).toEqual([302, '"default";r=0;t=60']);
-    expect([await second.text(), second.headers.get("retry-after")]).toEqual(["Later", "60"]);
+    expect([second.status, await second.text(), second.headers.get("retry-after")]).toEqual([429, "Later", "60"]);
     const app = new Hono().use(honoMiddleware({ limit: 0, window: "1m" }, { ip, onDenied: (c) => c.text("Later") }));
     expect((await app.request("/")).status).toBe(429);
   });
@@ -163,6 +197,17 @@ describe("NestJS", () => {
     });
     expect(await times(3, (i) => statusOf(port, "/a", { user: { id: i % 2 } }))).toEqual([200, 200, 429]);
     expect(await statuses(port, "/b", 2)).toEqual([200, 200]);
+  });
+
+  test("requests that a global auth guard rejects count too, and the cost may read the user", async () => {
+    const providers = [{ provide: APP_GUARD, useValue: authGuard }];
+    const serve = async (options) =>
+      (await listenNest({ imports: [RateLimitModule.forRoot(options)], providers, controllers: [controller([], {})] }))
+        .port;
+    expect(await statuses(await serve(once), "/a", 2, { user: { rejected: true } })).toEqual([401, 429]);
+    expect(
+      await statuses(await serve({ limiter: once, cost: ({ user }) => user.cost }), "/a", 1, { user: { cost: 2 } }),
+    ).toEqual([429]);
   });
 
   test("a wrong name in a decorator stops the app from starting", async () => {
