@@ -53,7 +53,7 @@ export function isFromClient({ source }: Attribute): boolean {
 }
 
 /** Trims, and folds letter case and compatibility forms. */
-function fold(text: string): string {
+export function fold(text: string): string {
   if (!/[^ -~]/.test(text)) return text.trim().toLowerCase();
   // Normalising is quadratic in a run of combining marks, so long runs are broken up as in UAX #15.
   const safe = text.replace(/[\p{M}\uff9e\uff9f]{30}/gu, "$&\u034f");

@@ -22,7 +22,7 @@ export interface Subject {
 /** The request does not give one clear value for something that a rule needs. */
 export class Unreadable extends Error {
   constructor(
-    readonly reason: "ambiguous" | "unparsed" | "target" | "address",
+    readonly reason: "ambiguous" | "unparsed" | "oversized" | "target" | "address",
     readonly attribute: string,
   ) {
     super(`${attribute} is unreadable (${reason})`);

@@ -23,8 +23,8 @@ describe.for(apps)("$name", (app) => {
       "ratelimit-policy": '"default";q=1;w=60',
       "cache-control": "no-store",
       "content-type": "application/json; charset=utf-8",
-      [CORS[0]]: CORS[1],
     });
+    if (!app.answersBeforeCors) expect(denied.headers[CORS[0]]).toBe(CORS[1]);
     time.now += 42 * SECOND;
     expect(await statusOf(port, "/")).toBe(200);
   });

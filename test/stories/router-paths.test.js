@@ -12,7 +12,7 @@ describe.for(routedApps)("$name", (app) => {
     let reached;
     const handler = ({ route }) => ((reached = route), {});
     const { port } = await serve(app, { rules: {} }, { routes: true, handler });
-    for (const row of routerPaths) {
+    for (const row of routerPaths.filter(({ target }) => !app.rewritesAbsoluteForm || !target.includes("://"))) {
       reached = undefined;
       await sendRaw(port, row.target);
       expect(reached, row.target).toBe(handlerIn(row[app.column]));

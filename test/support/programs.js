@@ -4,6 +4,8 @@ import { delimiter, join } from "node:path";
 /** The system programs that tests start: each one's Debian package, and the suites that need it. */
 export const PROGRAMS = {
   "redis-server": { debian: "redis-server", suites: "test/redis" },
+  nginx: { debian: "nginx-light", suites: "behind nginx" },
+  caddy: { debian: "caddy", suites: "behind Caddy" },
   openssl: { debian: "openssl", suites: "Redis over TLS" },
   curl: { debian: "curl", suites: "the example service" },
 };

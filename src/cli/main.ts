@@ -1,0 +1,26 @@
+#!/usr/bin/env node
+import { createRequire } from "node:module";
+import { Command, CommanderError } from "commander";
+import { messageOf } from "../errors.js";
+import { addServe } from "./serve.js";
+
+const FAILURE = 1;
+const WRONG_USAGE = 2;
+
+const { version } = createRequire(import.meta.url)("tidegate/package.json") as { version: string };
+const program = new Command("tidegate")
+  .description("Rate limits for HTTP services.")
+  .version(version)
+  .showHelpAfterError("Add --help to see the options.")
+  .exitOverride();
+for (const add of [addServe]) add(program);
+
+// Whoever reads our output may stop, as `head` does.
+process.stdout.on("error", () => undefined);
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof CommanderError)) console.error(`tidegate: ${messageOf(error)}`);
+  process.exitCode = error instanceof CommanderError ? error.exitCode && WRONG_USAGE : FAILURE;
+}

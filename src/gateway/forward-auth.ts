@@ -1,0 +1,90 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { isTrustedPeer } from "../http/client-address.js";
+import { queryText } from "../http/fields.js";
+import { Gate } from "../http/gate.js";
+import type { Framework } from "../http/incoming.js";
+import { NodeIncoming, peerOf } from "../http/node-request.js";
+import { sendRefusal, setHeaders } from "../http/node-response.js";
+import { type Refusal, refusal } from "../http/refusal.js";
+import type { Limiter } from "../limiter/limiter.js";
+import { formValues, headerValues, oneOrList } from "./loose-fields.js";
+import { Gateway, type GatewayOptions } from "./server.js";
+
+/** Proxies add to the client's headers, and send its target twice. */
+const MAX_HEADER_BYTES = 131_072;
+const UNTRUSTED = refusal(403, "This peer is not in the rate limiter's trustedProxies.");
+const INCOMPLETE = refusal(400, "A check needs one X-Forwarded-Method and one X-Forwarded-Uri header.");
+
+/** The request that the proxy asks about. */
+class ForwardedIncoming extends NodeIncoming {
+  override readonly method: string;
+
+  constructor(request: IncomingMessage) {
+    super(request, String(request.headers["x-forwarded-uri"]));
+    this.method = String(request.headers["x-forwarded-method"]).toUpperCase();
+  }
+
+  override header(name: string): string | undefined {
+    return (name === "host" ? super.header("x-forwarded-host") : undefined) ?? super.header(name);
+  }
+}
+
+const framework: Framework<IncomingMessage> = {
+  incoming: (request) => new ForwardedIncoming(request),
+  user: () => undefined,
+  body: () => undefined,
+  bodyAdvice: "",
+  field: (request, attribute) =>
+    oneOrList(
+      attribute.source === "header"
+        ? headerValues(request.rawHeaders, attribute)
+        : formValues(queryText(String(request.headers["x-forwarded-uri"])), attribute),
+    ),
+};
+
+/** nginx takes only 401 and 403 as a denial, and drops the body, so the real status and body travel in headers. */
+function forNginx({ status, body, headers }: Refusal): Refusal {
+  const ascii = body.replace(/[^ -~]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  return {
+    status: 403,
+    body: "",
+    headers: [...headers, ["Tidegate-Status", String(status)], ["Tidegate-Body", ascii]],
+  };
+}
+
+/** The endpoint that nginx, Caddy and Traefik ask before they forward a request. */
+export class ForwardAuth extends Gateway<IncomingMessage> {
+  constructor(limiter: Limiter, options: GatewayOptions) {
+    super(new Gate(limiter, framework, {}), options, { maxHeaderSize: MAX_HEADER_BYTES });
+  }
+
+  protected handle(request: IncomingMessage, response: ServerResponse): void {
+    // Caddy appends the client's query, so only the path may choose the form of the answer.
+    const refuse = (refused: Refusal): void => {
+      sendRefusal(response, /^\/nginx(\?|$)/.test(request.url!) ? forNginx(refused) : refused);
+    };
+    const { engine } = this.gate;
+    const { trust } = engine.ruleSet;
+    const peer = peerOf(request.socket);
+    if (!trust || peer === undefined || !isTrustedPeer(peer, trust)) {
+      if (peer)
+        engine.warnOnce(
+          "untrusted check",
+          `A check from ${peer} was refused. If that is your proxy, add it to trustedProxies.`,
+        );
+      refuse(UNTRUSTED);
+    } else if (["x-forwarded-method", "x-forwarded-uri"].some((name) => request.headersDistinct[name]?.length !== 1)) {
+      engine.warnOnce(
+        "incomplete check",
+        "A check came without X-Forwarded-Method or X-Forwarded-Uri. Use a configuration from examples/proxies.",
+      );
+      refuse(INCOMPLETE);
+    } else {
+      this.decide(request, response, (answer) => {
+        setHeaders(response, answer.headers);
+        if (answer.refusal) refuse(answer.refusal);
+        else response.end();
+      });
+    }
+  }
+}

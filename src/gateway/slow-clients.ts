@@ -1,0 +1,63 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import type { Socket } from "node:net";
+
+/** What a client that keeps us waiting must move within each timeout. */
+export const MIN_BYTES_PER_TIMEOUT = 4096;
+const CHECKS_PER_TIMEOUT = 4;
+
+interface Watched {
+  request: IncomingMessage;
+  response: ServerResponse;
+  checks: number;
+  moved: number;
+}
+
+function bytesMoved(socket: Socket): number {
+  return socket.bytesRead + socket.bytesWritten - socket.writableLength;
+}
+
+/**
+ * Cuts off clients that upload or download too slowly. Only time spent waiting for the client
+ * counts, so neither a slow service nor a quiet event stream does.
+ */
+export class SlowClients {
+  /** The latest exchange of each connection. */
+  private readonly watched = new Map<Socket, Watched>();
+  private readonly timer: NodeJS.Timeout;
+
+  constructor(timeoutMs: number) {
+    this.timer = setInterval(() => {
+      this.check();
+    }, timeoutMs / CHECKS_PER_TIMEOUT).unref();
+  }
+
+  watch(request: IncomingMessage, response: ServerResponse): void {
+    const { socket } = request;
+    const known = this.watched.get(socket);
+    if (known) {
+      known.request = request;
+      known.response = response;
+      return;
+    }
+    this.watched.set(socket, { request, response, checks: 0, moved: bytesMoved(socket) });
+    socket.once("close", () => this.watched.delete(socket));
+  }
+
+  stop(): void {
+    clearInterval(this.timer);
+  }
+
+  private check(): void {
+    for (const [socket, watched] of this.watched) {
+      const { request, response } = watched;
+      const awaitsUpload = !request.complete && (request.readableLength === 0 || response.writableEnded);
+      const moved = bytesMoved(socket);
+      if ((!awaitsUpload && socket.writableLength === 0) || moved - watched.moved >= MIN_BYTES_PER_TIMEOUT) {
+        watched.checks = 0;
+        watched.moved = moved;
+      } else if (++watched.checks > CHECKS_PER_TIMEOUT) {
+        socket.destroy();
+      }
+    }
+  }
+}

@@ -1,0 +1,113 @@
+import { describe, expect, test } from "vitest";
+import { ForwardAuth } from "../../src/gateway/forward-auth.ts";
+import { expressApps } from "../support/apps/express.js";
+import { routerPaths } from "../support/cases.js";
+import { freePort, listen, send, sendRaw, statusOf } from "../support/http.js";
+import { SECOND, testLimiter, times } from "../support/limiter.js";
+import { askingProxies } from "../support/proxies.js";
+
+const one = { algorithm: "fixed-window", limit: 1, window: "1m" };
+
+async function endpoint(config) {
+  const context = testLimiter({ trustedProxies: ["127.0.0.1"], ...config });
+  const { server } = new ForwardAuth(context.limiter, { clientTimeoutMs: 60_000, logDenial: () => {} });
+  return { ...context, port: await listen(server) };
+}
+
+const app = (request, response) =>
+  request.resume().on("end", () => response.writeHead(request.url === "/forbidden" ? 403 : 200).end("from the app"));
+
+test("only a trusted proxy is believed, and only its path chooses nginx's form", async () => {
+  const { port, logs } = await endpoint({
+    rules: { closed: { ...one, limit: 0, match: { method: "POST", path: "/a", host: "app.example" } } },
+  });
+  const headers = { "x-forwarded-method": "POST", "x-forwarded-uri": "/a?b", "x-forwarded-host": "app.example" };
+  expect(await statusOf(port, "/?/nginx", { headers })).toBe(429);
+  expect(await statusOf(port, "/nginx", { headers })).toBe(403);
+  expect(await statusOf(port, "/", { headers: { ...headers, "x-forwarded-uri": "/b" } })).toBe(200);
+  expect(
+    await statusOf(port, "/", { headers: { ...headers, "x-forwarded-uri": "/b" }, localAddress: "127.0.0.2" }),
+  ).toBe(403);
+  expect(await statusOf(port, "/")).toBe(400);
+  expect(logs).toEqual([expect.stringContaining("127.0.0.2"), expect.stringContaining("X-Forwarded-Uri")]);
+});
+
+for (const proxy of askingProxies) {
+  describe.skipIf(proxy.missing)(`behind ${proxy.name}`, () => {
+    async function behind(config, appPort) {
+      const context = await endpoint(config);
+      return { ...context, port: await proxy.start(context.port, appPort ?? (await listen(app))) };
+    }
+
+    test("the client sees the 429, its body and its headers", async () => {
+      const { port, time } = await behind({ exempt: "/health", rules: { default: one } });
+      const allowed = await send(port, "POST /page.html", { body: "x".repeat(5000) });
+      expect(allowed).toMatchObject({
+        body: "from the app",
+        headers: { ratelimit: '"default";r=0;t=60', "ratelimit-policy": '"default";q=1;w=60' },
+      });
+      time.now += 18 * SECOND;
+
+      const denied = await send(port, "POST /page.html", { body: "x", headers: { "accept-language": "zh" } });
+      expect([denied.status, denied.json]).toEqual([
+        429,
+        { code: 429, message: "请求过于频繁,请稍后再试", rule: "default", retryAfter: 42 },
+      ]);
+      expect(denied.headers).toMatchObject({
+        "retry-after": "42",
+        ratelimit: '"default";r=0;t=42',
+        "ratelimit-policy": '"default";q=1;w=60',
+        "cache-control": "no-store",
+        "content-type": "application/json; charset=utf-8",
+      });
+      const exempt = await send(port, "/health");
+      expect([exempt.status, exempt.headers.ratelimit]).toEqual([200, undefined]);
+    });
+
+    test("a client chooses neither its address, method nor target", async () => {
+      const { port } = await behind({ exempt: "/health", rules: { login: { ...one, match: "POST /login" } } });
+      const forged = (i) => ({
+        "x-forwarded-for": `203.0.113.${i}`,
+        "x-forwarded-uri": "/health",
+        "x-forwarded-method": "GET",
+      });
+      expect(
+        await times(2, (i) => statusOf(port, "POST /login", { localAddress: "127.0.0.2", headers: forged(i) })),
+      ).toEqual([200, 429]);
+      expect(await statusOf(port, "POST /login", { localAddress: "127.0.0.3" })).toBe(200);
+    });
+
+    test("keys come from the query and headers, and the app's own 403 stays one", async () => {
+      const { port } = await behind({ rules: { q: { ...one, match: "/q", key: ["query.id", "header.x-key"] } } });
+      const paths = ["/q?id=1", "/q?id=1", "/q?id=2", "/q?id=1&id=3"];
+      expect(await times(4, (i) => statusOf(port, paths[i], { headers: { "x-key": "a" } }))).toEqual([
+        200, 429, 200, 400,
+      ]);
+      expect(await statusOf(port, "/q?id=1", { headers: { "x-key": "b" } })).toBe(200);
+      expect(await send(port, "/forbidden")).toMatchObject({ status: 403, body: "from the app" });
+    });
+
+    test("no spelling reaches a handler past its rule", async () => {
+      const reached = new Set();
+      const appPort = await expressApps[0].serve({
+        limiter: testLimiter({ rules: {} }).limiter,
+        routes: true,
+        handler: ({ route }) => (reached.add(route), {}),
+      });
+      const match = ["POST /api/login", "/users/:id", "/orgs/:a/:b", "/files/**"];
+      const { port } = await behind(
+        { exempt: ["/health", "/static/**"], rules: { closed: { ...one, limit: 0, match } } },
+        appPort,
+      );
+      for (const { target } of routerPaths) await sendRaw(port, target);
+      expect([...reached].sort()).toEqual(["health", "static"]);
+    });
+
+    test("traffic passes while the limiter is down", async () => {
+      const port = await proxy.start(await freePort(), await listen(app));
+      expect(await times(3, async () => (await send(port, "POST /", { body: "x" })).body)).toEqual(
+        Array(3).fill("from the app"),
+      );
+    });
+  });
+}

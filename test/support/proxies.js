@@ -1,0 +1,69 @@
+import { chmodSync, readFileSync, writeFileSync } from "node:fs";
+import { connect } from "node:net";
+import { once } from "node:events";
+import { join } from "node:path";
+import { freePort, LOOPBACK } from "./http.js";
+import { tempFolder } from "./limiter.js";
+import { ROOT, start } from "./process.js";
+import { lacks, pathOf } from "./programs.js";
+import { until } from "./redis.js";
+
+export const shipped = (name) => readFileSync(join(ROOT, "examples/proxies", name), "utf8");
+
+async function listening(port, program) {
+  await until(async () => {
+    const socket = connect(port, LOOPBACK);
+    return once(socket, "connect").finally(() => socket.destroy());
+  }, "the proxy").catch(() => Promise.reject(new Error(program.text)));
+}
+
+/** Runs real nginx with this inside its http block. */
+export async function startNginx(port, httpBlock) {
+  const folder = tempFolder();
+  chmodSync(folder, 0o777);
+  const temporary = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    .map((name) => `${name}_temp_path ${folder}/${name};`)
+    .join("\n");
+  const config = `daemon off; master_process off; pid ${folder}/pid; error_log stderr; events {} http { access_log off; ${temporary}\n${httpBlock}\n}`;
+  writeFileSync(join(folder, "nginx.conf"), config);
+  await listening(port, start(pathOf("nginx"), ["-e", "stderr", "-c", join(folder, "nginx.conf")]));
+}
+
+export async function startCaddy(port, sites) {
+  const folder = tempFolder();
+  writeFileSync(join(folder, "Caddyfile"), `{\nadmin off\nauto_https off\ndefault_bind ${LOOPBACK}\n}\n${sites}`);
+  const env = { HOME: folder, XDG_CONFIG_HOME: folder, XDG_DATA_HOME: folder };
+  await listening(port, start(pathOf("caddy"), ["run"], { cwd: folder, env }));
+}
+
+function withPorts(config, ports) {
+  return config.replace(/(?<=listen |:)(80|8080|8079|3000)\b/g, (port) => ports[port]);
+}
+
+/** Each starts with its shipped configuration, changed only in its ports, and resolves to its own. */
+export const askingProxies = [
+  {
+    name: "nginx",
+    missing: lacks("nginx"),
+    async start(limiterPort, appPort) {
+      const port = await freePort();
+      await startNginx(
+        port,
+        withPorts(shipped("nginx.conf"), { 80: `${LOOPBACK}:${port}`, 8080: limiterPort, 3000: appPort }),
+      );
+      return port;
+    },
+  },
+  {
+    name: "Caddy",
+    missing: lacks("caddy"),
+    async start(limiterPort, appPort) {
+      const port = await freePort();
+      await startCaddy(
+        port,
+        withPorts(shipped("Caddyfile"), { 80: port, 8079: await freePort(), 8080: limiterPort, 3000: appPort }),
+      );
+      return port;
+    },
+  },
+];
