@@ -1,12 +1,8 @@
 import { defineConfig } from "vitest/config";
+import { embed } from "./scripts/embed-plugin.js";
 
 export default defineConfig({
-  plugins: [
-    {
-      name: "lua",
-      transform: (source, id) => (id.endsWith(".lua") ? `export default ${JSON.stringify(source)}` : null),
-    },
-  ],
+  plugins: [embed],
   test: {
     globalSetup: ["test/support/install-programs.js"],
     include: ["test/**/*.test.js"],

@@ -16,3 +16,7 @@ export function quote(text: string): string {
 export function detach(text: string): string {
   return structuredClone(text);
 }
+
+export function plural(count: number, noun: string): string {
+  return `${count} ${noun}${count === 1 ? "" : "s"}`;
+}

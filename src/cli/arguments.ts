@@ -25,3 +25,13 @@ export function parseHttpUrl(text: string): URL {
   if (/^https?:\/\//i.test(text) && URL.canParse(text)) return new URL(text);
   throw new InvalidArgumentError("Give a URL such as http://127.0.0.1:3000.");
 }
+
+export type Pair = [name: string, value: string];
+
+export function collectPairs(separator: RegExp): (text: string, earlier?: Pair[]) => Pair[] {
+  return (text, earlier = []) => {
+    const at = text.search(separator);
+    if (at < 1) throw new InvalidArgumentError("Write a name and a value, as in name=value.");
+    return [...earlier, [text.slice(0, at).trim(), text.slice(at + 1)]];
+  };
+}

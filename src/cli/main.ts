@@ -2,6 +2,11 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../errors.js";
+import { addCheck } from "./check.js";
+import { addExplain } from "./explain.js";
+import { addInit } from "./init.js";
+import { addReplay } from "./replay.js";
+import { addSchema } from "./schema.js";
 import { addServe } from "./serve.js";
 
 const FAILURE = 1;
@@ -13,7 +18,7 @@ const program = new Command("tidegate")
   .version(version)
   .showHelpAfterError("Add --help to see the options.")
   .exitOverride();
-for (const add of [addServe]) add(program);
+for (const add of [addInit, addCheck, addExplain, addReplay, addServe, addSchema]) add(program);
 
 // Whoever reads our output may stop, as `head` does.
 process.stdout.on("error", () => undefined);

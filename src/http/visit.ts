@@ -122,11 +122,15 @@ export class Visit {
   end(status: number | undefined): void {
     this.ended = true;
     for (const charge of this.charges) {
-      if (charge.open && charge.claim.held)
-        this.settle(charge, endingOf(charge.claim, this.outcome(charge.claim.rule, status)));
+      if (charge.open && charge.claim.held) this.settle(charge, this.endingFor(charge.claim, status));
     }
     this.anonymous?.checkAtEnd();
     this.anonymous = undefined;
+  }
+
+  /** What becomes of a held claim if the request ends with `status`. */
+  endingFor(claim: RuleClaim, status: number | undefined): Ending {
+    return endingOf(claim, this.outcome(claim.rule, status));
   }
 
   private outcome(rule: Rule, sent: number | undefined): Outcome | "neutral" {

@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
 import { TidegateError } from "../errors.js";
-import { printable, quote, shorten } from "../text.js";
+import { plural, printable, quote, shorten } from "../text.js";
 
 export type SettingPath = readonly (string | number)[];
 
@@ -36,8 +36,7 @@ export class RulesError extends TidegateError {
   constructor(problems: readonly Problem[], source = "the rules") {
     const lines = problems.slice(0, MAX_PROBLEMS_SHOWN).map(describeProblem);
     if (problems.length > lines.length) lines.push(`and ${problems.length - lines.length} more`);
-    const count = problems.length === 1 ? "1 problem" : `${problems.length} problems`;
-    super("TG_BAD_RULES", [`${count} in ${printable(source)}:`, ...lines].join("\n  "));
+    super("TG_BAD_RULES", [`${plural(problems.length, "problem")} in ${printable(source)}:`, ...lines].join("\n  "));
     this.problems = problems;
   }
 }

@@ -130,6 +130,7 @@ export function readRule(name: string, written: unknown, report: Report): Rule |
     readOverride(item, key, under(report, "overrides", index)),
   );
   const matchers = [match, except, ...overrides.map((override) => override.match)];
+  const attributes = [...key, ...matchers.flatMap((matcher) => matcher?.attributes ?? [])];
   const { windowMs, slotMs, period, timeZone } = timing;
 
   const rule: Rule = {
@@ -165,7 +166,8 @@ export function readRule(name: string, written: unknown, report: Report): Rule |
     clearOnSuccess: settings.clearOnSuccess ?? false,
     abandonAfterMs: duration("abandonAfter") ?? DEFAULT_ABANDON_AFTER_MS,
     message: settings.message,
-    reads: new Set([...key, ...matchers.flatMap((matcher) => matcher?.attributes ?? [])].map(({ source }) => source)),
+    attributes,
+    reads: new Set(attributes.map(({ source }) => source)),
   };
   checkCombination(rule, report);
   return rule;

@@ -28,7 +28,8 @@ export interface Rule extends StoredRule {
   readonly clearOnSuccess: boolean;
   readonly abandonAfterMs: number;
   readonly message: string | undefined;
-  /** Every kind of attribute that the rule reads, in its key or any matcher. */
+  /** Every attribute that the rule reads, in its key or any matcher; then their kinds. */
+  readonly attributes: readonly Attribute[];
   readonly reads: ReadonlySet<Source>;
 }
 

@@ -6,6 +6,7 @@ export const PROGRAMS = {
   "redis-server": { debian: "redis-server", suites: "test/redis" },
   nginx: { debian: "nginx-light", suites: "behind nginx" },
   caddy: { debian: "caddy", suites: "behind Caddy" },
+  chromium: { debian: "chromium", suites: "pages in a browser" },
   openssl: { debian: "openssl", suites: "Redis over TLS" },
   curl: { debian: "curl", suites: "the example service" },
 };

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
-import algorithms from "./lua/algorithms.lua";
-import batch from "./lua/batch.lua";
-import budget from "./lua/budget.lua";
+import algorithms from "./lua/algorithms.lua?text";
+import batch from "./lua/batch.lua?text";
+import budget from "./lua/budget.lua?text";
 
 export interface Script {
   readonly source: string;

@@ -1,0 +1,79 @@
+import type { RuleClaim } from "../limiter/claims.js";
+import type { Ending } from "../limiter/outcome.js";
+import type { Rule } from "../rules/rule.js";
+import type { Clock } from "../stores/contract.js";
+import { clearUsage, emptyState } from "../stores/memory/state.js";
+import { Table } from "../stores/memory/table.js";
+import { BucketDemand } from "./bucket-demand.js";
+import { Scores, UNBOUNDED_OWNER } from "./scores.js";
+
+/** For each key of a rule, the least limit that would have denied it nothing: its peak. */
+export class Demand {
+  /** How many keys have each peak. */
+  private readonly keysByPeak = new Map<number, number>();
+  private readonly peaks: Scores;
+  private readonly usage: Table;
+  private readonly bucket: BucketDemand | undefined;
+  private readonly state = emptyState();
+
+  constructor(
+    private readonly rule: Rule,
+    clock: Clock,
+  ) {
+    this.peaks = new Scores(rule);
+    this.usage = new Table(rule, clock, UNBOUNDED_OWNER);
+    this.bucket = rule.algorithm === "token-bucket" ? new BucketDemand(rule.windowMs, rule.burst) : undefined;
+  }
+
+  /** Records a request as if it were admitted, and had ended so. */
+  record({ key, cost }: RuleClaim, ending: Ending | undefined, now: number): void {
+    const before = this.peaks.get(key);
+    // Failures that reach the limit lock, so a limit must leave room for one more.
+    const asked = ending?.effect === "fail" && this.rule.lockoutMs > 0 ? 2 * cost : cost;
+    const kept = ending ? ending.cost : cost;
+    let peak: number;
+    if (this.bucket) {
+      peak = this.bucket.charge(key, asked, now, before);
+      if (kept < asked) this.bucket.refund(key, asked - kept, now, peak);
+      if (ending?.effect === "clear") this.bucket.clear(key);
+    } else {
+      peak = Math.max(1, this.charge(key, kept, ending?.effect === "clear", now) + asked);
+    }
+    if (peak <= before) return;
+    this.peaks.raise(key, peak);
+    this.keysByPeak.set(peak, (this.keysByPeak.get(peak) ?? 0) + 1);
+    if (before > 0 && this.keysByPeak.get(before) === 1) this.keysByPeak.delete(before);
+    else if (before > 0) this.keysByPeak.set(before, this.keysByPeak.get(before)! - 1);
+  }
+
+  get clients(): number {
+    return this.peaks.size;
+  }
+
+  peakOf(key: string): number {
+    return this.peaks.get(key);
+  }
+
+  /** Peaks in rising order, each with its number of keys. */
+  histogram(): [peak: number, clients: number][] {
+    return [...this.keysByPeak].sort((a, b) => a[0] - b[0]);
+  }
+
+  /** The least limit that leaves this many keys in a thousand untouched, or `null` if none does. */
+  limitFor(perThousand: number): number | null {
+    let clients = 0;
+    const peak = this.histogram().find(([, count]) => 1000 * (clients += count) >= perThousand * this.clients)?.[0];
+    return peak === undefined || peak === Infinity ? null : peak;
+  }
+
+  /** Runs the rule's own algorithm with no limit, and returns what was in use before. */
+  private charge(key: string, cost: number, clears: boolean, now: number): number {
+    const { usage, state, rule } = this;
+    usage.load(key, state);
+    const used = state.amount > 0 ? usage.algorithm.used(state, rule, now) : 0;
+    if (used === 0 || clears) clearUsage(state);
+    if (cost > 0) usage.algorithm.charge(state, rule, cost, Infinity, now);
+    usage.save(state, now);
+    return used;
+  }
+}

@@ -1,0 +1,165 @@
+import { parseAddress } from "../rules/address.js";
+import { isMap } from "../rules/problems.js";
+
+/** One request of an access log. Text is bytes, as Node gives it in a request. */
+export interface LogEntry {
+  time: number;
+  peer: string;
+  method: string;
+  target: string;
+  /** 0 if the client hung up. */
+  status: number;
+  /** The wanted headers, by position: `""` if the request had none, `null` if the log does not say. */
+  headers: (string | null)[];
+}
+
+export const KNOWN_FORMATS = `  Common:      203.0.113.1 - - [01/Jan/2027:00:00:00 +0000] "GET / HTTP/1.1" 200 512
+  Combined:    the same, then "referer" "user agent", and perhaps "forwarded for"
+  nginx JSON:  {"time_iso8601":"2027-01-01T00:00:00+00:00","remote_addr":"203.0.113.1","request":"GET / HTTP/1.1","status":200}
+  Caddy JSON:  {"ts":1798761600.5,"request":{"remote_ip":"203.0.113.1","method":"GET","uri":"/"},"status":200}`;
+
+const NGINX_HANG_UP = 499;
+const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)`;
+const COMMON = new RegExp(String.raw`^(\S+) ([^[]*)\[([^\]]+)\]\s+${QUOTED}"\s+(\d{3})(?!\S)`);
+const QUOTED_FIELDS = new RegExp(`${QUOTED}(?:"|$)`, "g");
+const REQUEST_LINE = /^([A-Z-]{3,20}) +((?:[/*]|[\w.-]+:).*?)(?: +HTTP\/[\d.]+)? *$/;
+/** A byte-order mark, the NULs that rotation leaves, and other stray bytes. */
+const LEADING_NOISE = /^[^!-~]+/;
+const LATEST_TIME = Date.UTC(3000, 0);
+
+function unescape(text: string): string {
+  if (!text.includes("\\")) return text;
+  return text.replace(/\\(?:x([\da-f]{2})|(["\\]))/gi, (_, hex: string | undefined, char: string) =>
+    hex ? String.fromCharCode(parseInt(hex, 16)) : char,
+  );
+}
+
+/** Epoch seconds or milliseconds, ISO 8601, or `01/Jan/2027:00:00:00 +0000`. */
+function parseTime(value: unknown): number {
+  if (typeof value === "string" && !/^[\d.]+$/.test(value)) {
+    if (/^\d{4}[-/]\d\d[-/]\d\d[T ]\d\d:/.test(value)) return Date.parse(value);
+    return /^\d\d?\/\w{3}\/\d{4}:\d\d:/.test(value) ? Date.parse(value.replace(":", " ")) : NaN;
+  }
+  const epoch = Number(value);
+  return Math.round(epoch < 1e11 ? epoch * 1000 : epoch);
+}
+
+function firstText(record: Record<string, unknown>, ...names: string[]): string | undefined {
+  for (const name of names) {
+    const value = record[name];
+    if (typeof value === "string" || typeof value === "number") return String(value);
+  }
+  return undefined;
+}
+
+function logged(value: string | undefined): string | null {
+  return value === "-" ? "" : (value ?? null);
+}
+
+/** Reads lines of any known format. */
+export class LineParser {
+  private lastTimeText = "";
+  private lastTime = NaN;
+
+  /** `wanted` names headers in lower case. */
+  constructor(private readonly wanted: readonly string[]) {}
+
+  parse(raw: string): LogEntry | undefined {
+    const line = raw.replace(LEADING_NOISE, "");
+    const entry = line.startsWith("{") ? this.json(line) : this.common(line);
+    if (!entry || !(entry.time > 0 && entry.time < LATEST_TIME) || entry.peer === "-" || entry.peer === "")
+      return undefined;
+    if (entry.status === NGINX_HANG_UP) entry.status = 0;
+    return entry;
+  }
+
+  private common(line: string): LogEntry | undefined {
+    const match = COMMON.exec(line);
+    const request = match && REQUEST_LINE.exec(unescape(match[4]!));
+    if (!request) return undefined;
+    if (match[3] !== this.lastTimeText) this.lastTime = parseTime((this.lastTimeText = match[3]!));
+
+    let peer = match[1]!;
+    let host: string | undefined;
+    let forwarded: string | undefined;
+    if (peer.endsWith(",")) {
+      // X-Forwarded-For, logged in the address's place.
+      const chain = /^(?:\S+, )+\S+/.exec(line)![0].split(", ");
+      peer = chain.pop()!;
+      forwarded = chain.join();
+    } else if (peer.includes(":") && !match[2]!.startsWith("-") && !parseAddress(peer)) {
+      // Apache's vhost_combined.
+      host = peer;
+      peer = match[2]!.split(" ")[0]!;
+    }
+
+    const headers = this.wanted.length > 0 ? this.trailingHeaders(line.slice(match[0].length), host, forwarded) : [];
+    return { time: this.lastTime, peer, method: request[1]!, target: request[2]!, status: Number(match[5]), headers };
+  }
+
+  private trailingHeaders(rest: string, host: string | undefined, forwarded: string | undefined): (string | null)[] {
+    const fields: string[] = [];
+    QUOTED_FIELDS.lastIndex = 0;
+    for (let match; (match = QUOTED_FIELDS.exec(rest));) fields.push(match[1]!);
+    const endsInAddress = (field: string, i: number): boolean =>
+      i >= 2 && parseAddress(field.slice(field.lastIndexOf(",") + 1).trim()) !== undefined;
+    return this.wanted.map((name) => {
+      if (name === "x-forwarded-for") return forwarded ?? fields.find(endsInAddress) ?? "";
+      const value =
+        name === "referer" ? fields[0] : name === "user-agent" ? fields[1] : name === "host" ? host : undefined;
+      return logged(value && unescape(value));
+    });
+  }
+
+  private json(line: string): LogEntry | undefined {
+    let record: Record<string, unknown>;
+    try {
+      record = JSON.parse(line.slice(0, line.lastIndexOf("}") + 1)) as Record<string, unknown>;
+    } catch {
+      return undefined;
+    }
+    const time = parseTime(
+      firstText(record, "msec", "ts", "time_iso8601", "time_local", "time", "timestamp", "@timestamp"),
+    );
+    const status = Number(firstText(record, "status"));
+    const request = isMap(record.request) ? this.caddyRequest(record.request) : this.nginxRequest(record);
+    const [, method, target] = REQUEST_LINE.exec(request.line) ?? [];
+    return method && Number.isInteger(status)
+      ? { time, peer: request.peer, method, target: target!, status, headers: request.headers }
+      : undefined;
+  }
+
+  private nginxRequest(record: Record<string, unknown>): Pick<LogEntry, "peer" | "headers"> & { line: string } {
+    const header = (name: string): string | null => {
+      const variable = name.replaceAll("-", "_");
+      return logged(
+        firstText(record, `http_${variable}`, variable, ...(name === "referer" ? ["http_referrer", "referrer"] : [])),
+      );
+    };
+    const [method, target] = [
+      firstText(record, "request_method", "method"),
+      firstText(record, "request_uri", "uri", "path"),
+    ];
+    return {
+      peer: firstText(record, "remote_addr", "remote_ip", "client_ip") ?? "",
+      line: firstText(record, "request") ?? `${method ?? ""} ${target ?? ""}`,
+      headers: this.wanted.map(header),
+    };
+  }
+
+  private caddyRequest(request: Record<string, unknown>): Pick<LogEntry, "peer" | "headers"> & { line: string } {
+    const header = (name: string): string | null => {
+      if (name === "host") return logged(firstText(request, "host"));
+      if (!isMap(request.headers)) return null;
+      const lines = Object.entries(request.headers).find(([written]) => written.toLowerCase() === name)?.[1] ?? [""];
+      // Caddy empties or overwrites credentials.
+      return Array.isArray(lines) && lines.length > 0 && lines[0] !== "REDACTED" ? lines.join(", ") : null;
+    };
+    return {
+      peer:
+        firstText(request, "remote_ip") ?? firstText(request, "remote_addr")?.replace(/^\[?(.*?)\]?:\d+$/, "$1") ?? "",
+      line: `${firstText(request, "method") ?? ""} ${firstText(request, "uri") ?? ""}`,
+      headers: this.wanted.map(header),
+    };
+  }
+}

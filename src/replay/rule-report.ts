@@ -1,0 +1,70 @@
+import type { RuleClaim } from "../limiter/claims.js";
+import { describeKey } from "../limiter/key.js";
+import type { Ending } from "../limiter/outcome.js";
+import { summarise } from "../rules/describe.js";
+import type { Rule } from "../rules/rule.js";
+import type { Clock } from "../stores/contract.js";
+import { printable, shorten } from "../text.js";
+import { Demand } from "./demand.js";
+import type { RuleResult } from "./result.js";
+import { Scores } from "./scores.js";
+
+/** What one rule did over a replay. A client is one value of its key. */
+export class RuleReport {
+  private requests = 0;
+  private denied = 0;
+  private readonly demand: Demand;
+  private readonly deniedClients: Scores;
+  private readonly deniedPaths: Scores;
+  /** Clients whose limit an override sets, and whom a change of the rule's own would not touch. */
+  private readonly overridden: Scores;
+
+  constructor(
+    private readonly rule: Rule,
+    clock: Clock,
+  ) {
+    this.demand = new Demand(rule, clock);
+    this.deniedClients = new Scores(rule);
+    this.deniedPaths = new Scores(rule);
+    this.overridden = new Scores(rule);
+  }
+
+  recordRequest(claim: RuleClaim, ending: Ending | undefined, now: number): void {
+    const { limit, burst } = this.rule;
+    this.requests++;
+    if (claim.limit === limit && (limit === 0 || claim.capacity === (burst ?? limit)))
+      this.demand.record(claim, ending, now);
+    else this.overridden.increment(claim.key);
+  }
+
+  recordDenial(key: string, path: string): void {
+    this.denied++;
+    this.deniedClients.increment(key);
+    this.deniedPaths.increment(path);
+  }
+
+  result(): RuleResult {
+    const { rule, demand } = this;
+    const topClients = this.deniedClients.leaders().map(([key, denied]) => {
+      const peak = demand.peakOf(key);
+      return {
+        client: Object.values(describeKey(rule.key, key, true)).join(" ") || "everyone",
+        denied,
+        peak: peak > 0 && peak < Infinity ? peak : null,
+      };
+    });
+    return {
+      summary: summarise(rule),
+      limit: rule.limit,
+      shadow: rule.shadow,
+      requests: this.requests,
+      denied: this.denied,
+      clients: demand.clients + this.overridden.size,
+      clientsDenied: this.deniedClients.size,
+      suggestedLimits: { "99%": demand.limitFor(990), "99.9%": demand.limitFor(999), "100%": demand.limitFor(1000) },
+      topClients,
+      topPaths: this.deniedPaths.leaders().map(([path, denied]) => ({ path: printable(shorten(path, 200)), denied })),
+      peaks: demand.histogram().filter(([peak]) => peak < Infinity),
+    };
+  }
+}

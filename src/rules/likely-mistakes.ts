@@ -1,0 +1,128 @@
+import { inRanges, type Range } from "./address.js";
+import { isFromApp, isFromClient } from "./attribute.js";
+import { formatDuration } from "./duration.js";
+import type { Clause, Matcher } from "./matcher.js";
+import type { Problem } from "./problems.js";
+import { trustsEveryone } from "./proxies.js";
+import { ANY, matchesRoute, type Route } from "./route.js";
+import type { Override, Rule, RuleSet } from "./rule.js";
+
+const SHORT_WINDOW_MS = 10_000;
+const EVERYTHING: Clause = { methods: undefined, route: undefined, ranges: undefined, conditions: [] };
+/** A segment that no pattern spells out. */
+const STRANGER = " ";
+
+const clausesOf = (rule: Rule): readonly Clause[] => rule.match?.clauses ?? [EVERYTHING];
+
+/** Tries the inner pattern with its wildcards filled in, at each length that could tell the two apart. */
+function routeCovers(outer: Route, inner: Route | undefined): boolean {
+  const parts = inner?.folded ?? [ANY];
+  return Array.from({ length: parts.includes(ANY) ? outer.folded.length + 2 : 1 }).every((_, length) => {
+    const segments = parts.flatMap((part) =>
+      part === ANY ? new Array<string>(length).fill(STRANGER) : typeof part === "string" ? part : STRANGER,
+    );
+    return matchesRoute(outer, { segments, exact: false, path: "" });
+  });
+}
+
+function rangesCover(outer: readonly Range[], inner: Range): boolean {
+  return inRanges(
+    { words: inner.words, dotted: undefined },
+    outer.filter(({ bits }) => bits <= inner.bits),
+  );
+}
+
+/** Whether every request that meets `inner` meets `outer`. */
+function covers(outer: Clause, inner: Clause): boolean {
+  const { methods, route, ranges, conditions } = outer;
+  if (methods && !inner.methods?.every((method) => methods.includes(method))) return false;
+  if (route && !routeCovers(route, inner.route)) return false;
+  if (ranges && !inner.ranges?.every((range) => rangesCover(ranges, range))) return false;
+  return conditions.every(({ attribute, values }) =>
+    inner.conditions.some(
+      (other) => other.attribute.name === attribute.name && [...other.values].every((value) => values.has(value)),
+    ),
+  );
+}
+
+function coversRule(outer: readonly Clause[], rule: Rule): boolean {
+  return clausesOf(rule).every((inner) => outer.some((clause) => covers(clause, inner)));
+}
+
+/** The attribute by which any client could meet a matcher, if there is one. */
+function claimedBy(matcher: Matcher | undefined): string | undefined {
+  const open = matcher?.clauses.filter(
+    ({ ranges, conditions }) => !ranges && !conditions.some(({ attribute }) => isFromApp(attribute)),
+  );
+  return open
+    ?.flatMap(({ conditions }) => conditions)
+    .find(({ attribute }) => isFromClient(attribute) || attribute.source === "host")?.attribute.name;
+}
+
+function claimable(matcher: Matcher | undefined, what: string, ...path: Problem["path"]): Problem[] {
+  const name = claimedBy(matcher);
+  return name
+    ? [
+        {
+          path,
+          message: `Any client can claim this ${what} by sending ${name}. Unless the value is a secret, match on ip or user.* too.`,
+        },
+      ]
+    : [];
+}
+
+function isGenerous({ limit = 0, burst = 0, cost = Infinity }: Override, rule: Rule): boolean {
+  return limit > rule.limit || burst > (rule.burst ?? rule.limit) || cost < rule.cost;
+}
+
+/** The requests that some rule bounds by a key which a client cannot vary. */
+function boundedClauses(rules: readonly Rule[]): Clause[] {
+  const bounds = ({ key, manual, shadow }: Rule): boolean =>
+    !manual &&
+    !shadow &&
+    key.some(({ source }) => source === "ip" || source === "user") &&
+    key.every(({ source }) => ["ip", "user", "method", "route", "path"].includes(source));
+  return rules.filter(bounds).flatMap(clausesOf);
+}
+
+function mistakesIn(rule: Rule, exempt: Matcher | undefined, bounded: readonly Clause[]): Problem[] {
+  const problems: Problem[] = [];
+  const path = ["rules", rule.name];
+  const invented = rule.key.find((attribute) => isFromClient(attribute) || attribute.source === "param");
+  if (!rule.manual && exempt && coversRule(exempt.clauses, rule)) {
+    problems.push({
+      path,
+      message: '"exempt" hides every request that this rule matches. Narrow "exempt", or remove the rule.',
+    });
+  } else if (!rule.manual && invented && !coversRule(bounded, rule)) {
+    problems.push({
+      path: [...path, "key"],
+      message: `A client gets a fresh budget for each ${invented.name} that it invents. Add a rule on the same routes with "key: ip".`,
+    });
+  }
+  if (rule.algorithm === "fixed-window" && rule.windowMs < SHORT_WINDOW_MS) {
+    const message = `A fixed window lets nearly twice its limit through at its edge, and one of ${formatDuration(rule.windowMs)} has many edges. Use sliding-window or token-bucket.`;
+    problems.push({ path: [...path, "window"], message });
+  }
+  return [
+    ...problems,
+    ...claimable(rule.except, "exception", ...path, "except"),
+    ...rule.overrides.flatMap((override, i) =>
+      isGenerous(override, rule) ? claimable(override.match, "override", ...path, "overrides", i) : [],
+    ),
+  ];
+}
+
+/** Rules that are valid, and probably not what was meant. */
+export function likelyMistakes({ rules, exempt, trust }: RuleSet): Problem[] {
+  const bounded = boundedClauses(rules);
+  const everyone = {
+    path: ["trustedProxies"],
+    message: "This trusts nearly every address, so any client can choose its own. Name only your proxies.",
+  };
+  return [
+    ...(trust && trustsEveryone(trust) ? [everyone] : []),
+    ...claimable(exempt, "exemption", "exempt"),
+    ...rules.flatMap((rule) => mistakesIn(rule, exempt, bounded)),
+  ];
+}
