@@ -10,8 +10,10 @@ import type { Limiter } from "../limiter/limiter.js";
 import { formValues, headerValues, oneOrList } from "./loose-fields.js";
 import { Gateway, type GatewayOptions } from "./server.js";
 
-/** Proxies add to the client's headers, and send its target twice. */
-const MAX_HEADER_BYTES = 131_072;
+/** More than any of the proxies passes on. A check that we cut off would look to them like an outage, and let traffic pass. */
+const MAX_HEADER_BYTES = 4 * 2 ** 20;
+const MAX_TARGET_LENGTH = 16_384;
+const TOO_LONG = refusal(414, "The request target is too long.");
 const UNTRUSTED = refusal(403, "This peer is not in the rate limiter's trustedProxies.");
 const INCOMPLETE = refusal(400, "A check needs one X-Forwarded-Method and one X-Forwarded-Uri header.");
 
@@ -79,6 +81,8 @@ export class ForwardAuth extends Gateway<IncomingMessage> {
         "A check came without X-Forwarded-Method or X-Forwarded-Uri. Use a configuration from examples/proxies.",
       );
       refuse(INCOMPLETE);
+    } else if (request.headers["x-forwarded-uri"]!.length > MAX_TARGET_LENGTH) {
+      refuse(TOO_LONG);
     } else {
       this.decide(request, response, (answer) => {
         setHeaders(response, answer.headers);

@@ -41,7 +41,7 @@ export function upstreamHeaders(raw: readonly string[], peer: string, host: stri
   let forwardedFor = "";
   forEachEndToEnd(raw, (lowerName, name, value) => {
     if (lowerName === "x-forwarded-for") forwardedFor += `${value}, `;
-    // Our own server has already answered `Expect`.
+    // `Expect` is answered here.
     else if (lowerName !== "expect" && (lowerName !== "host" || host === undefined)) headers.push(name, value);
   });
   headers.push("X-Forwarded-For", forwardedFor + peer);

@@ -14,9 +14,15 @@ function looseName(name: string): string {
 export function formValues(text: string, attribute: Attribute): unknown[] {
   const wanted = looseName(attribute.field);
   const values: unknown[] = [];
-  const look = (name: string, value: unknown): void => {
-    const dotted = looseName(name.replace(/^\[([^\]]*)\]/, "$1").replace(/\[([^\][]*)\]/g, ".$1"));
-    if (dotted === wanted) values.push(name.startsWith("[") ? UNCLEAR : value);
+  const look = (name: string, value: string): void => {
+    // qs ignores text that follows a closing bracket.
+    const dotted = looseName(
+      name
+        .replace(/\][^[]+/g, "]")
+        .replace(/^\[([^\]]*)\]/, "$1")
+        .replace(/\[([^\][]*)\]/g, ".$1"),
+    );
+    if (dotted === wanted) values.push(/^\[|\][^[]/.test(name) || value.includes("\ufffd") ? UNCLEAR : value);
     else if (/%u/i.test(name) || (name.includes("[") && dotted.startsWith(`${wanted}_`))) values.push(UNCLEAR);
   };
   for (const [name, value] of new URLSearchParams(text)) look(name, value);
@@ -30,6 +36,12 @@ export function formValues(text: string, attribute: Attribute): unknown[] {
 }
 
 const JSON_TOKEN = /"[^"\\]*(?:\\.[^"\\]*)*"|[{}[\]:,]|[^\s"{}[\]:,]+/g;
+
+/** Some parsers keep every digit of a long number, and others round it. */
+function scalarOf(token: string): unknown {
+  const value: unknown = JSON.parse(token);
+  return typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER ? UNCLEAR : value;
+}
 
 /** In valid JSON. `JSON.parse` would keep only the last of two members with one name, where other parsers keep the first. */
 export function jsonValues(text: string, { steps }: Attribute): unknown[] {
@@ -48,9 +60,7 @@ export function jsonValues(text: string, { steps }: Attribute): unknown[] {
     } else {
       const isWanted = matched === depth && (depth === 0 || previous === ":");
       const opens = token === "{" || token === "[";
-      // A whole number is kept as text, as it may have more digits than a double.
-      if (isWanted && depth === wanted.length)
-        values.push(opens ? UNCLEAR : /^-?\d+$/.test(token) ? token : JSON.parse(token));
+      if (isWanted && depth === wanted.length) values.push(opens ? UNCLEAR : scalarOf(token));
       else if (isWanted && token === "[") values.push(UNCLEAR);
       if (opens) depth++;
     }

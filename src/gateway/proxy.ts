@@ -1,6 +1,6 @@
 import { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import { Pool } from "undici";
+import type { Pool } from "undici";
 import { queryText } from "../http/fields.js";
 import { type Answer, Gate } from "../http/gate.js";
 import type { Framework } from "../http/incoming.js";
@@ -19,6 +19,7 @@ import { formValues, headerValues, jsonValues, oneOrList } from "./loose-fields.
 import { Relay } from "./relay.js";
 import { type BodyText, RequestBody } from "./request-body.js";
 import { Gateway, type GatewayOptions } from "./server.js";
+import { upstreamPool } from "./upstream.js";
 
 export interface ProxyOptions extends GatewayOptions {
   upstream: URL;
@@ -78,18 +79,18 @@ function originForm(target: string): string {
 /** A reverse proxy to one upstream. */
 export class ReverseProxy extends Gateway<Exchange> {
   private readonly pool: Pool;
-  private readonly servername: string | undefined;
+  /** Fixed, or undici would reconnect for each new Host header. */
+  private readonly servername: string;
   private failureLoggedAt = -Infinity;
 
   constructor(limiter: Limiter, options: ProxyOptions) {
     super(new Gate(limiter, framework, {}), options, { IncomingMessage: ProxiedRequest });
     const { upstream, upstreamTimeoutMs } = options;
-    // Without this, the certificate would be checked against the client's Host header.
-    this.servername = upstream.protocol === "https:" ? upstream.hostname.replace(/^\[|\]$/g, "") : undefined;
-    this.pool = new Pool(upstream, {
-      headersTimeout: upstreamTimeoutMs,
-      bodyTimeout: 0,
-      connectTimeout: Math.min(upstreamTimeoutMs, 10_000),
+    this.servername = upstream.hostname;
+    this.pool = upstreamPool(upstream, upstreamTimeoutMs);
+    // The body is asked for only once it is wanted.
+    this.server.on("checkContinue", (request, response) => {
+      this.accept(request, response);
     });
     this.server.on("upgrade", (request, socket: Socket, head) => {
       socket.on("error", () => socket.destroy()).unshift(head);
@@ -121,7 +122,7 @@ export class ReverseProxy extends Gateway<Exchange> {
       sendRefusal(response, UNKNOWN_CODING);
       return;
     }
-    const exchange = { request, incoming, body: new RequestBody(request) };
+    const exchange = { request, incoming, body: new RequestBody(request, response) };
     this.decide(exchange, response, (answer, visit) => {
       if (!answer.refusal) {
         this.forward(exchange, response, answer, visit);

@@ -3,16 +3,18 @@ import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
 import type { Answer } from "../http/gate.js";
-import { sendRefusal, setHeaders } from "../http/node-response.js";
+import { onceClosed, sendRefusal, setHeaders } from "../http/node-response.js";
 import { refusal } from "../http/refusal.js";
 import type { Visit } from "../http/visit.js";
+import { backgroundTimeout } from "../runtime.js";
 import { forEachEndToEnd } from "./forwarded-headers.js";
 
 const BAD_REQUEST = refusal(400, "The request cannot be passed on.");
-const BAD_GATEWAY = refusal(502, "The service cannot be reached.");
+const BAD_GATEWAY = refusal(502, "The service cannot be reached, or its answer cannot be read.");
 const GATEWAY_TIMEOUT = refusal(504, "The service did not answer in time.");
 const CLIENT_LEFT = new Error("The client has left.");
 
+const HALF_OPEN_MS = 2000;
 const NO_BYTES = Buffer.alloc(0);
 
 type Controller = Dispatcher.DispatchController;
@@ -20,6 +22,8 @@ type Controller = Dispatcher.DispatchController;
 /** One direction of a tunnel. When `from` closes, `to` does too, once it has sent what it has. */
 function splice(from: Duplex, to: Duplex): void {
   const closeOther = (): void => void to.end(() => to.destroy());
+  // WebSockets are never half open for long, so a peer that ignores the other's end is not waited for.
+  from.once("end", () => backgroundTimeout(() => to.destroy(), HALF_OPEN_MS));
   if (from.destroyed) closeOther();
   else
     from
@@ -43,7 +47,7 @@ export class Relay implements Dispatcher.DispatchHandler {
   ) {
     this.socket = request.socket;
     response.on("drain", () => this.controller?.resume());
-    response.once("close", () => {
+    onceClosed(response, () => {
       if (!response.writableEnded) this.leave();
     });
   }
@@ -64,8 +68,10 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (!this.request.complete) response.shouldKeepAlive = false;
     this.copyHeaders(controller);
     response.writeHead(status, /^[ -~]+$/.test(statusMessage ?? "") ? statusMessage : undefined);
+    // These have no body whatever their length says, which undici takes for an error.
+    if (status === 204 || status === 304) response.end();
     // An event stream may be silent at first. `flushHeaders` would recode header bytes above 127.
-    if (!response.hasHeader("content-length")) response.write(NO_BYTES);
+    else if (!response.hasHeader("content-length")) response.write(NO_BYTES);
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
@@ -93,6 +99,7 @@ export class Relay implements Dispatcher.DispatchHandler {
 
   onResponseError(_controller: unknown, error: Error & { code?: string }): void {
     const { response } = this;
+    if (response.writableEnded) return;
     if (this.clientHasLeft()) {
       response.destroy();
       return;

@@ -1,4 +1,4 @@
-import type { IncomingMessage } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Readable } from "node:stream";
 import type { Unreadable } from "../rules/subject.js";
 
@@ -26,7 +26,12 @@ function parse(kind: "json" | "form", bytes: Buffer): BodyText {
 export class RequestBody {
   private readonly taken: Buffer[] = [];
 
-  constructor(private readonly request: IncomingMessage) {}
+  private invited = false;
+
+  constructor(
+    private readonly request: IncomingMessage,
+    private readonly response: ServerResponse,
+  ) {}
 
   get isForm(): boolean {
     return /urlencoded/i.test(this.request.headersDistinct["content-type"]?.join() ?? "");
@@ -39,6 +44,7 @@ export class RequestBody {
     if (type === undefined || !isPlain) return { kind: "refused", reason: "unparsed" };
     if (Number(headers["content-length"]) > MAX_BODY_BYTES) return { kind: "refused", reason: "oversized" };
 
+    this.invite();
     let size = 0;
     for await (const chunk of this.request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
       this.taken.push(chunk);
@@ -52,7 +58,14 @@ export class RequestBody {
   forward(): Buffer | Readable {
     const { request, taken } = this;
     if (request.readableEnded) return Buffer.concat(taken);
+    this.invite();
     for (const chunk of taken.toReversed()) request.unshift(chunk);
     return request;
+  }
+
+  private invite(): void {
+    if (!this.invited && this.request.headers.expect !== undefined && this.request.httpVersion === "1.1")
+      this.response.writeContinue();
+    this.invited = true;
   }
 }

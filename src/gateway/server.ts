@@ -44,6 +44,8 @@ export abstract class Gateway<Req> {
     this.server = createServer({ ...timeouts, ...serverOptions }, (request, response) => {
       this.accept(request, response);
     });
+    // Otherwise headers past a certain count are dropped in silence. Their total size is still bounded.
+    this.server.maxHeadersCount = 0;
     this.server.on("connection", (socket) => {
       this.sockets.add(socket);
       socket.once("close", () => this.sockets.delete(socket));

@@ -19,7 +19,7 @@ export function formField(fields: FormFields, { field, steps }: Attribute): unkn
   let plain = true;
   for (const [name, value] of fields) {
     const exact = name === field || name === nested;
-    if (exact || name.startsWith(`${nested}[`) || name.startsWith(bracketed)) {
+    if (exact || name.startsWith(steps.length > 1 ? nested : `${nested}[`) || name.startsWith(bracketed)) {
       values.push(value);
       plain &&= exact;
     }

@@ -1,4 +1,5 @@
 import type { ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { Eventually } from "../runtime.js";
 import { type Answer, isDenial } from "./gate.js";
 import type { HeaderList } from "./headers.js";
@@ -36,15 +37,37 @@ export function refuse(
   });
 }
 
+const queuedListeners = new WeakMap<Socket, Set<() => void>>();
+
+/** Calls `listener` when the response closes. A pipelined one has no socket yet, and is not told when the connection does. */
+export function onceClosed(response: ServerResponse, listener: () => void): void {
+  if (response.socket) {
+    response.once("close", listener);
+    return;
+  }
+  const { socket } = response.req;
+  const listeners = queuedListeners.get(socket) ?? new Set();
+  if (!queuedListeners.has(socket)) {
+    queuedListeners.set(socket, listeners);
+    socket.once("close", () => {
+      for (const each of listeners) each();
+    });
+  }
+  listeners.add(listener);
+  response.once("close", () => {
+    if (listeners.delete(listener)) listener();
+  });
+}
+
 /** Tells the visit how the response ends. Events would not do: none comes when the app answers a client that has left. */
 export function watchResponse(response: ServerResponse, visit: Visit): void {
   if (visit.watched || !visit.awaitsEnd) return;
   visit.watched = true;
   const { socket } = response.req;
-  // A pipelined response has no socket yet, and is not told when the connection closes.
-  const connection = response.socket ? response : socket;
 
+  let finished = false;
   const onClose = (): void => {
+    if (finished) return;
     if (response.headersSent) {
       visit.end(undefined);
       return;
@@ -58,7 +81,7 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
     };
   };
   const finish = (status: number | undefined): void => {
-    connection.off("close", onClose);
+    finished = true;
     // A moment later, so that `fail()` may follow the response in the same tick.
     queueMicrotask(() => {
       visit.end(status);
@@ -86,5 +109,5 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
 
   if (response.writableEnded) visit.end(undefined);
   else if (socket.destroyed) onClose();
-  else connection.once("close", onClose);
+  else onceClosed(response, onClose);
 }

@@ -103,6 +103,14 @@ for (const proxy of askingProxies) {
       expect([...reached].sort()).toEqual(["health", "static"]);
     });
 
+    test("huge or countless headers neither pass nor look like an outage", async () => {
+      const { port } = await behind({ rules: { h: { ...one, key: "header.x-key" } } });
+      const status = (headers) => statusOf(port, "/", { headers: { ...headers, "x-key": "a" } }).catch(() => "cut off");
+      expect(await status()).toBe(200);
+      const odd = [{ "x-pad": Array(1100).fill("1") }, ...Array(12).fill({ "x-pad": "x".repeat(900_000) }), {}];
+      expect(await times(odd.length, (i) => status(odd[i]))).not.toContain(200);
+    });
+
     test("traffic passes while the limiter is down", async () => {
       const port = await proxy.start(await freePort(), await listen(app));
       expect(await times(3, async () => (await send(port, "POST /", { body: "x" })).body)).toEqual(

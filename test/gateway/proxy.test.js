@@ -140,6 +140,33 @@ describe("failures", () => {
     expect(await times(2, () => statusOf(silent.port, "/"))).toEqual([504, 504]);
   });
 
+  test("a 304 may state a length", async () => {
+    const { port } = await proxied({}, (request, response) => response.writeHead(304, { "Content-Length": 50 }).end());
+    expect(await times(2, () => statusOf(port, "/"))).toEqual([304, 304]);
+  });
+
+  test("an upload is invited only if it may pass", async () => {
+    const { port } = await proxied({ one });
+    const firstLine = async () => {
+      const socket = connect(port, LOOPBACK);
+      socket.write("POST / HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: 5\r\n\r\n");
+      for await (const reply of socket) return String(reply).split("\r")[0];
+    };
+    expect(await times(2, firstLine)).toEqual(["HTTP/1.1 100 Continue", "HTTP/1.1 429 Too Many Requests"]);
+  });
+
+  test("a client that pipelines and leaves frees every upstream request", async () => {
+    const waiting = new Set();
+    const { port } = await proxied({}, (request, response) =>
+      waiting.add(response.on("close", () => waiting.delete(response))),
+    );
+    const socket = connect(port, LOOPBACK);
+    socket.write("GET / HTTP/1.1\r\nHost: x\r\n\r\n".repeat(20));
+    await expect.poll(() => waiting.size).toBe(20);
+    socket.destroy();
+    await expect.poll(() => waiting.size).toBe(0);
+  });
+
   test("a response that the upstream cuts short does not look whole", async () => {
     const { port } = await proxied({}, (request, response) => response.write("part", () => response.destroy()));
     await expect(send(port, "/")).rejects.toThrow();
@@ -202,6 +229,9 @@ describe("a field of the body", () => {
     ["a repeat in a form", "", { form: "user_name=x&User_name=ann" }, 400],
     ["a repeat in the query", "?user_name=ann", { form: "user_name=x" }, 400],
     ["a repeat after a semicolon", "", { form: "user_name=x&a=1;user_name=ann" }, 400],
+    ["text after a bracket", "?user_name=x", { form: "a=1&[user_name]y=ann" }, 400],
+    ["invalid UTF-8", "", { form: "user_name=%41%ff" }, 400],
+    ["a number that parsers round differently", "", json('{"user_name":100000000000000000001}'), 400],
     ["a list", "", { form: "user_name[]=ann" }, 400],
     ["a list in JSON", "", json('{"user_name":["ann"]}'), 400],
     ["a list of objects", "", json('[{"user_name":"ann"}]'), 400],
@@ -224,11 +254,11 @@ describe("a field of the body", () => {
     ).toBe(status);
   });
 
-  test("may be nested, and a long number is its digits", async () => {
+  test("may be nested", async () => {
     const { port } = await proxied({ r: { ...one, key: "body.user.id" } });
     const bodies = [
-      json('{"id":1,"user":{"a":{"id":2},"id":12345678901234567891}}'),
-      { form: "user[id]=12345678901234567891" },
+      json('{"id":1,"user":{"a":{"id":2},"id":77}}'),
+      { form: "user[id]=77" },
       json('{"user":{"id":1},"User":{"id":2}}'),
     ];
     expect(await times(3, (i) => statusOf(port, "POST /", bodies[i]))).toEqual([200, 429, 400]);
