@@ -19,9 +19,7 @@ export const KNOWN_FORMATS = `  Common:      203.0.113.1 - - [01/Jan/2027:00:00:
   Caddy JSON:  {"ts":1798761600.5,"request":{"remote_ip":"203.0.113.1","method":"GET","uri":"/"},"status":200}`;
 
 const NGINX_HANG_UP = 499;
-const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)`;
-const COMMON = new RegExp(String.raw`^(\S+) ([^[]*)\[([^\]]+)\]\s+${QUOTED}"\s+(\d{3})(?!\S)`);
-const QUOTED_FIELDS = new RegExp(`${QUOTED}(?:"|$)`, "g");
+const COMMON = /^(\S+) ([^[]*)\[([^\]]+)\]\s+"([^"\\]*(?:\\.[^"\\]*)*)"\s+(\d{3})(?!\S)/;
 const REQUEST_LINE = /^([A-Z-]{3,20}) +((?:[/*]|[\w.-]+:).*?)(?: +HTTP\/[\d.]+)? *$/;
 /** A byte-order mark, the NULs that rotation leaves, and other stray bytes. */
 const LEADING_NOISE = /^[^!-~]+/;
@@ -32,6 +30,18 @@ function unescape(text: string): string {
   return text.replace(/\\(?:x([\da-f]{2})|(["\\]))/gi, (_, hex: string | undefined, char: string) =>
     hex ? String.fromCharCode(parseInt(hex, 16)) : char,
   );
+}
+
+/** The last may lack its closing quote. */
+function quotedFields(text: string): string[] {
+  const fields: string[] = [];
+  for (let start = text.indexOf('"'), end = start; start >= 0; end = start = text.indexOf('"', end + 1)) {
+    do end = text.indexOf('"', end + 1);
+    while (text[end - 1] === "\\" && text[end - 2] !== "\\");
+    if (end < 0) end = text.length;
+    fields.push(text.slice(start + 1, end));
+  }
+  return fields;
 }
 
 /** Epoch seconds or milliseconds, ISO 8601, or `01/Jan/2027:00:00:00 +0000`. */
@@ -58,8 +68,8 @@ function logged(value: string | undefined): string | null {
 
 /** Reads lines of any known format. */
 export class LineParser {
-  private lastTimeText = "";
-  private lastTime = NaN;
+  /** Neighbouring lines share their times, and parsing one is slow. */
+  private readonly recentTimes = new Map<string, number>();
 
   /** `wanted` names headers in lower case. */
   constructor(private readonly wanted: readonly string[]) {}
@@ -77,7 +87,6 @@ export class LineParser {
     const match = COMMON.exec(line);
     const request = match && REQUEST_LINE.exec(unescape(match[4]!));
     if (!request) return undefined;
-    if (match[3] !== this.lastTimeText) this.lastTime = parseTime((this.lastTimeText = match[3]!));
 
     let peer = match[1]!;
     let host: string | undefined;
@@ -93,14 +102,28 @@ export class LineParser {
       peer = match[2]!.split(" ")[0]!;
     }
 
-    const headers = this.wanted.length > 0 ? this.trailingHeaders(line.slice(match[0].length), host, forwarded) : [];
-    return { time: this.lastTime, peer, method: request[1]!, target: request[2]!, status: Number(match[5]), headers };
+    const headers = this.trailingHeaders(line.slice(match[0].length), host, forwarded);
+    return {
+      time: this.timeOf(match[3]!),
+      peer,
+      method: request[1]!,
+      target: request[2]!,
+      status: Number(match[5]),
+      headers,
+    };
+  }
+
+  private timeOf(text: string): number {
+    let time = this.recentTimes.get(text);
+    if (time === undefined) {
+      if (this.recentTimes.size >= 64) this.recentTimes.clear();
+      this.recentTimes.set(text, (time = parseTime(text)));
+    }
+    return time;
   }
 
   private trailingHeaders(rest: string, host: string | undefined, forwarded: string | undefined): (string | null)[] {
-    const fields: string[] = [];
-    QUOTED_FIELDS.lastIndex = 0;
-    for (let match; (match = QUOTED_FIELDS.exec(rest));) fields.push(match[1]!);
+    const fields = quotedFields(rest);
     const endsInAddress = (field: string, i: number): boolean =>
       i >= 2 && parseAddress(field.slice(field.lastIndexOf(",") + 1).trim()) !== undefined;
     return this.wanted.map((name) => {

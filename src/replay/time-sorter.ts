@@ -3,20 +3,33 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import type { LogEntry } from "./log-line.js";
 
-const ENTRIES_PER_RUN = 20_000;
-const ENTRIES_PER_BLOCK = 500;
+/** Few enough that a run is written out before the collector would have to keep it. */
+const ENTRIES_PER_RUN = 5000;
+const ENTRIES_PER_BLOCK = 200;
 const FIELDS = 6;
 
 /** A sorted stretch of the input. Only its current block is in memory. */
 interface Run {
   readonly order: number;
   readonly blocks: { start: number; length: number }[];
+  /** Each entry starts with the time since the one before. */
   fields: unknown[];
   at: number;
   time: number;
 }
 
 const comesAfter = (a: Run, b: Run): boolean => a.time > b.time || (a.time === b.time && a.order > b.order);
+
+/** Bisects for the place of the queue's last run among the others. */
+function placeIn(queue: readonly Run[], run: Run): number {
+  let low = 0;
+  for (let high = queue.length - 1; low < high;) {
+    const middle = (low + high) >> 1;
+    if (comesAfter(run, queue[middle]!)) high = middle;
+    else low = middle + 1;
+  }
+  return low;
+}
 
 /** Sorts any number of entries by time in little memory, through a temporary file. Entries of one time keep their order. */
 export class TimeSorter {
@@ -49,17 +62,23 @@ export class TimeSorter {
     const queue = this.runs.sort((a, b) => (comesAfter(a, b) ? -1 : 1));
     for (let run = queue.at(-1); run; run = queue.at(-1)) {
       if (run.fields.length === 0) this.loadBlock(run);
-      const [peer, method, target, status, headers] = run.fields.slice(run.at + 1, (run.at += FIELDS));
-      visit({ time: run.time, peer, method, target, status, headers } as LogEntry);
-      if (run.at === run.fields.length) this.loadBlock(run);
+      const { fields, at } = run;
+      visit({
+        time: run.time,
+        peer: fields[at + 1],
+        method: fields[at + 2],
+        target: fields[at + 3],
+        status: fields[at + 4],
+        headers: fields[at + 5],
+      } as LogEntry);
+      run.at += FIELDS;
+      if (run.at === fields.length) this.loadBlock(run);
       if (run.fields.length === 0) {
         queue.pop();
         continue;
       }
-      run.time = run.fields[run.at] as number;
-      let place = queue.length - 1;
-      for (; place > 0 && comesAfter(run, queue[place - 1]!); place--) queue[place] = queue[place - 1]!;
-      queue[place] = run;
+      run.time += run.fields[run.at] as number;
+      if (queue.length > 1 && comesAfter(run, queue.at(-2)!)) queue.splice(placeIn(queue, run), 0, queue.pop()!);
     }
   }
 
@@ -72,10 +91,12 @@ export class TimeSorter {
     this.pending = [];
     if (entries.length === 0) return;
     const run: Run = { order: this.runs.length, blocks: [], fields: [], at: 0, time: entries[0]!.time };
+    let previous = run.time;
     for (let i = 0; i < entries.length; i += ENTRIES_PER_BLOCK) {
       const fields: unknown[] = [];
       for (const { time, peer, method, target, status, headers } of entries.slice(i, i + ENTRIES_PER_BLOCK)) {
-        fields.push(time, peer, method, target, status, headers);
+        fields.push(time - previous, peer, method, target, status, headers);
+        previous = time;
       }
       const bytes = Buffer.from(JSON.stringify(fields));
       writeFileSync(this.file, bytes);

@@ -37,8 +37,14 @@ export function encodeNonAscii(path: string): string {
   return path.replace(/[^!-~\p{Cs}]+/gu, encodeURIComponent);
 }
 
+/** By hand, as `split` takes three times as long on a new string, and every request's path is one. */
 export function segmentsOf(path: string): string[] {
-  return path === "/" || path === "" ? [] : path.slice(path.startsWith("/") ? 1 : 0).split("/");
+  const segments: string[] = [];
+  if (path === "/" || path === "") return segments;
+  let start = path.startsWith("/") ? 1 : 0;
+  for (let end; (end = path.indexOf("/", start)) >= 0; start = end + 1) segments.push(path.slice(start, end));
+  segments.push(path.slice(start));
+  return segments;
 }
 
 function resolveDots(path: string): string {

@@ -5,7 +5,7 @@ import { clientOf } from "../../src/http/client-address.ts";
 import { inRanges, parseAddress, parseRange } from "../../src/rules/address.ts";
 import { matchAnyReading, matchEveryReading } from "../../src/rules/matcher.ts";
 import { readRules } from "../../src/rules/read-rules.ts";
-import { allReadings, readingsOf } from "../../src/rules/readings.ts";
+import { allReadings, readingsOf, segmentsOf } from "../../src/rules/readings.ts";
 import { clientAddresses, routerPaths } from "../support/cases.js";
 
 const matcher = (exempt) => readRules({ exempt, rules: {} }).exempt;
@@ -98,6 +98,7 @@ test("the short way to a plain path's readings agrees with the long way", () => 
   fc.assert(
     fc.property(pathOf("a", "B", "a.b", "a.", ".", "..", "", "@", "a:b", "~", ";", "%41"), (path) => {
       expect(readingsOf(path)).toEqual(allReadings(path));
+      if (path !== "/") expect(segmentsOf(path)).toEqual(path.slice(1).split("/"));
     }),
     { numRuns: 2000 },
   );

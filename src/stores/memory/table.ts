@@ -7,7 +7,7 @@ import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
 
 /** The most rows that one step of growth or sweeping touches, and so the bound on a stall. */
 export const ROWS_PER_SHARD = 8192;
-const MAX_SHARDS = 4096;
+const MAX_SHARDS = 512;
 const SAMPLE_SIZE = 8;
 /** A sample that holds only spent keys grows to this before one of them is given up. */
 const MAX_SAMPLE_SIZE = 128;
