@@ -3,7 +3,7 @@ import { embed } from "./scripts/embed-plugin.js";
 
 const adapters = ["node", "express", "fastify", "koa", "hono", "fetch", "nestjs"];
 const entry = {
-  ...Object.fromEntries(["index", "file", "redis", "testing"].map((name) => [name, `src/${name}.ts`])),
+  ...Object.fromEntries(["index", "file", "redis", "admin", "testing"].map((name) => [name, `src/${name}.ts`])),
   ...Object.fromEntries(adapters.map((name) => [name, `src/adapters/${name}.ts`])),
 };
 const common = { plugins: [embed], dts: true, checks: { legacyCjs: false, pluginTimings: false } };

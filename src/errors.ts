@@ -10,6 +10,7 @@ export type ErrorCode =
   | "TG_CLOSED"
   | "TG_NO_ADDRESS"
   | "TG_LATE_USER"
+  | "TG_NO_TOKEN"
   | "TG_REDIS_SETUP";
 
 /** Misuse or a set-up mistake. A denial is never an error. */

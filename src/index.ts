@@ -5,5 +5,16 @@ export type { DenialEvent, LimiterEvents, LockoutEvent, ReloadEvent } from "./li
 export type { Ask, AskOptions, Key, Limiter, LimiterOptions, Outcome, Reservation } from "./limiter/limiter.js";
 export type { AttributeName, Config, MatcherConfig, OverrideConfig, RuleConfig } from "./rules/config.js";
 export { type Problem, RulesError } from "./rules/problems.js";
-export type { Claim, Clock, Settlement, Store, StoredRule, StoreHost, Verdict } from "./stores/contract.js";
+export type {
+  Claim,
+  Clock,
+  FoundLockout,
+  LockedKey,
+  LockoutIndex,
+  Settlement,
+  Store,
+  StoredRule,
+  StoreHost,
+  Verdict,
+} from "./stores/contract.js";
 export { memoryStore, type MemoryStoreOptions } from "./stores/memory/store.js";

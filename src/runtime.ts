@@ -37,3 +37,13 @@ export function backgroundTimeout(callback: () => void, delayMs: number): Timer 
   (timer as { unref?: () => void }).unref?.();
   return timer;
 }
+
+/** Makes an entry the newest of a bounded map. The oldest tenth goes at once, as finding the oldest one by one is slow. */
+export function putLatest<Key, Value>(map: Map<Key, Value>, key: Key, value: Value, max: number): void {
+  map.delete(key);
+  if (map.set(key, value).size <= max) return;
+  for (const oldest of map.keys()) {
+    if (map.size <= 0.9 * max) break;
+    map.delete(oldest);
+  }
+}

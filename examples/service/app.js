@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import express from "express";
+import { adminHandler } from "tidegate/admin";
 import { rateLimit } from "tidegate/express";
 
 const USERS = new Map([
@@ -8,14 +9,19 @@ const USERS = new Map([
   ["Bearer pro-key", { id: "bob", plan: "pro" }],
 ]);
 
+const LOGIN_FORM = `<!doctype html><title>Log in</title><form method="post">
+<label>User name <input name="username"></label> <label>Password <input name="password" type="password"></label>
+<button>Log in</button></form><p>Every account's password is open-sesame.</p>`;
+
 function authenticate(req, res, next) {
   req.user = USERS.get(req.headers.authorization);
   if (req.user || !/^\/(api|export)\//i.test(req.path)) next();
   else res.status(401).json({ error: "Send Authorization: Bearer free-key, or pro-key." });
 }
 
-export function createApp(limiter) {
+export function createApp(limiter, adminToken) {
   const app = express();
+  app.use("/admin", adminHandler(limiter, { token: adminToken })); // first, so that no rule can shut the operator out
   app.use(express.json(), express.urlencoded());
   app.use(rateLimit(limiter, { beforeAuth: true })); // so that rejected keys count too
   app.use(authenticate);
@@ -24,6 +30,7 @@ export function createApp(limiter) {
   app.get("/health", (req, res) => res.send("ok\n"));
   app.use("/static", express.static(fileURLToPath(new URL("public", import.meta.url))));
   app.get(["/", "/hello", "/search"], (req, res) => res.json({ remaining: req.rateLimit.remaining }));
+  app.get("/login", (req, res) => res.send(LOGIN_FORM));
   app.post("/login", (req, res) => res.sendStatus(req.body?.password === "open-sesame" ? 200 : 401));
   app.post("/sms", (req, res) => res.json({ sent: true }));
   app.get("/export/:report", async (req, res) => {

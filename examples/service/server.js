@@ -1,3 +1,4 @@
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { limiterFromFile } from "tidegate/file";
 import { createApp } from "./app.js";
@@ -7,7 +8,8 @@ limiter.on("lockout", ({ rule, key }) => console.log("locked out:", rule, key));
 limiter.on("shadowDenied", ({ rule, key }) => console.log("would deny:", rule, key));
 limiter.on("reload", () => console.log("rules reloaded"));
 
-const server = createApp(limiter).listen(Number(process.env.PORT ?? 3000), "127.0.0.1");
+const adminToken = process.env.TIDEGATE_ADMIN_TOKEN || randomUUID();
+const server = createApp(limiter, adminToken).listen(Number(process.env.PORT ?? 3000), "127.0.0.1");
 await once(server, "listening").catch((error) => {
   console.error(`${error.message}. Choose another port, as in: PORT=3001 npm start`);
   process.exit(1);
@@ -16,6 +18,7 @@ await once(server, "listening").catch((error) => {
 const url = `http://127.0.0.1:${server.address().port}`;
 const status = `-so /dev/null -w '%{http_code} '`;
 console.log(`The example service is at ${url}, under examples/service/tidegate.yaml.
+Watch its denials in the console: ${url}/admin/#token=${adminToken}
 
 Paste this to see the 429:
   for i in $(seq 100); do curl -so /dev/null ${url}/hello; done; curl -i ${url}/hello

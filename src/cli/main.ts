@@ -5,7 +5,9 @@ import { messageOf } from "../errors.js";
 import { addCheck } from "./check.js";
 import { addExplain } from "./explain.js";
 import { addInit } from "./init.js";
+import { addInspect } from "./inspect.js";
 import { addReplay } from "./replay.js";
+import { addReset } from "./reset.js";
 import { addSchema } from "./schema.js";
 import { addServe } from "./serve.js";
 
@@ -18,7 +20,7 @@ const program = new Command("tidegate")
   .version(version)
   .showHelpAfterError("Add --help to see the options.")
   .exitOverride();
-for (const add of [addInit, addCheck, addExplain, addReplay, addServe, addSchema]) add(program);
+for (const add of [addInit, addCheck, addExplain, addReplay, addServe, addInspect, addReset, addSchema]) add(program);
 
 // Whoever reads our output may stop, as `head` does.
 process.stdout.on("error", () => undefined);

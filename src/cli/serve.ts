@@ -1,5 +1,5 @@
 import { once } from "node:events";
-import type { Server } from "node:http";
+import { createServer, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
 import { type Command, InvalidArgumentError, Option } from "commander";
 import { messageOf } from "../errors.js";
@@ -15,6 +15,7 @@ interface ServeOptions {
   rules: string;
   host: string;
   port: number;
+  adminPort?: number;
   upstream?: URL;
   forwardAuth?: true;
   redis?: string;
@@ -70,6 +71,7 @@ async function serve(options: ServeOptions, command: Command): Promise<void> {
   const limiter = await followRules(options.rules, { store: await storeFor(options) }, (rules) =>
     unenforceable(rules, mode),
   );
+  let admin: Server | undefined;
   try {
     await tryStore(limiter);
     limiter.on("reload", () => {
@@ -87,6 +89,10 @@ async function serve(options: ServeOptions, command: Command): Promise<void> {
         })
       : new ForwardAuth(limiter, shared);
     const stopped = stopSignal();
+    if (options.adminPort !== undefined) {
+      admin = createServer((await import("../admin/handler.js")).adminHandler(limiter));
+      console.error(`tidegate: The console is at ${await listen(admin, "127.0.0.1", options.adminPort)}/`);
+    }
     const url = await listen(gateway.server, options.host, options.port);
     console.error(
       `tidegate: Listening on ${url}, ${upstream ? `in front of ${upstream.origin}` : "for forward-auth checks"}.`,
@@ -94,6 +100,7 @@ async function serve(options: ServeOptions, command: Command): Promise<void> {
     await stopped;
     await gateway.stop(options.shutdownTimeout);
   } finally {
+    admin?.close().closeAllConnections();
     await limiter.close();
   }
 }
@@ -111,6 +118,7 @@ export function addServe(program: Command): void {
     .option("--forward-auth", "answer the checks of nginx, Caddy or Traefik")
     .option("--host <host>", "the address to listen on", "127.0.0.1")
     .option("--port <port>", "the port to listen on", parsePort, 8080)
+    .option("--admin-port <port>", "serve the console and metrics on loopback; needs TIDEGATE_ADMIN_TOKEN", parsePort)
     .addOption(new Option("--redis <url>", "share counts through Redis").env("TIDEGATE_REDIS_URL"))
     .option("--redis-prefix <text>", 'starts every Redis key (default: "tidegate:")')
     .addOption(durationOption("--upstream-timeout <time>", "how long the service may take to start its answer", "60s"))

@@ -21,11 +21,11 @@ export function ruleNamed({ byName }: RuleSet, name: string): Rule {
   throw new TidegateError("TG_UNKNOWN_RULE", `There is no rule named ${show(name)}. ${advice}`);
 }
 
-function givenPart(rule: Rule, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
+export function givenPart(ruleName: string, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
   if (typeof value !== "string" && typeof value !== "bigint" && !Number.isFinite(value)) {
     throw new TidegateError(
       "TG_BAD_KEY",
-      `Rule "${rule.name}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
+      `Rule "${ruleName}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
     );
   }
   return valuePart(normaliseGiven(attribute, String(value), ipv6Prefix));
@@ -36,7 +36,7 @@ function valuesOf(key: Key | undefined): readonly unknown[] {
 }
 
 export function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string {
-  if (typeof key === "string" && rule.key.length === 1) return givenPart(rule, rule.key[0]!, key, ipv6Prefix);
+  if (typeof key === "string" && rule.key.length === 1) return givenPart(rule.name, rule.key[0]!, key, ipv6Prefix);
   if (rule.key.length === 0) return "";
   const values = valuesOf(key);
   if (values.length !== rule.key.length) {
@@ -46,7 +46,7 @@ export function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): 
       `Rule "${rule.name}" takes one value for each of [${names}], but got ${values.length}.`,
     );
   }
-  return joinParts(rule.key.map((attribute, i) => givenPart(rule, attribute, values[i], ipv6Prefix)));
+  return joinParts(rule.key.map((attribute, i) => givenPart(rule.name, attribute, values[i], ipv6Prefix)));
 }
 
 /** What overrides can see of a call: its key's parts, and the attributes that came with it. */

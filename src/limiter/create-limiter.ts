@@ -97,9 +97,8 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
       return decisionOf(claims, await engine.take(claims, true));
     },
     async reset(name, key): Promise<boolean> {
-      engine.checkOpen();
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
-      return engine.store.reset(claim.rule, claim.key, engine.clock);
+      return engine.reset(claim.rule, claim.key, engine.lockedKeyOf(claim));
     },
     update: (config) => engine.replaceRules(readRules(config)),
     on: (name, listener) => engine.events.on(name, listener),

@@ -1,15 +1,30 @@
 import { messageOf, TidegateError } from "../errors.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
-import { andThen, type Eventually } from "../runtime.js";
-import { type Clock, type Store, type StoreEvents, type StoreHost, type Verdict } from "../stores/contract.js";
+import { andThen, type Eventually, putLatest } from "../runtime.js";
+import {
+  type Clock,
+  type LockedKey,
+  MAX_KEPT_KEY_LENGTH,
+  type Store,
+  type StoreEvents,
+  type StoreHost,
+  type Verdict,
+} from "../stores/contract.js";
 import { memoryStore } from "../stores/memory/store.js";
-import { printable } from "../text.js";
+import { detach, printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
 import { Emitter, type KeyEvent, type LimiterEvents, type ReloadEvent } from "./events.js";
-import { describeKey } from "./key.js";
+import { describeKey, splitKey } from "./key.js";
 import type { LimiterOptions } from "./limiter.js";
 import type { Ending } from "./outcome.js";
+
+/** Hears of every decision. `storeMs` is how long the store took. */
+export interface Observer {
+  observe(claims: readonly RuleClaim[], verdicts: readonly Verdict[], storeMs: number): void;
+}
+
+const MAX_LOCKED_HERE = 1000;
 
 const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
 
@@ -44,6 +59,13 @@ export class Engine implements StoreHost {
   });
   /** Run when the limiter closes. */
   readonly cleanUps: (() => void)[] = [];
+  readonly observers: Observer[] = [];
+  /** The claims behind the latest lockouts that started here, by fingerprint: a shared index holds no key's text. */
+  readonly lockedHere = new Map<string, RuleClaim>();
+  /** Set while the store is away. */
+  storeError: Error | undefined;
+  /** Set while the rules file is not the one in force. */
+  reloadError: Error | undefined;
   closed = false;
   /** Whether any mount can apply the rules that a `beforeAuth` one leaves. */
   mountedAfterAuth = false;
@@ -69,13 +91,16 @@ export class Engine implements StoreHost {
         );
     });
     this.events.on("storeDown", ({ error }) => {
+      this.storeError = error;
       this.warn(
         `The store is away (${printable(error.message)}). Each rule follows its onStoreError until it is back.`,
       );
     });
     this.events.on("storeUp", () => {
+      this.storeError = undefined;
       this.warn("The store is back.");
     });
+    this.events.on("reloadError", ({ error }) => (this.reloadError = error));
     this.store.attach(this);
   }
 
@@ -103,9 +128,30 @@ export class Engine implements StoreHost {
   take(claims: readonly RuleClaim[], trial: boolean): Eventually<Verdict[]> {
     this.checkOpen();
     const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
+    const startedAt = this.observers.length > 0 ? performance.now() : 0;
     const taken = limited.length > 0 ? this.store.take(limited, this.clock, trial) : [];
-    if (taken instanceof Promise) return taken.then((verdicts) => this.conclude(claims, verdicts, trial));
-    return this.conclude(claims, taken, trial);
+    if (taken instanceof Promise) return taken.then((verdicts) => this.conclude(claims, verdicts, trial, startedAt));
+    return this.conclude(claims, taken, trial, startedAt);
+  }
+
+  lockedKeyOf({ rule, key }: RuleClaim): LockedKey {
+    const { store } = this;
+    return {
+      ruleId: store.fingerprint(rule.id),
+      key: store.fingerprint(key),
+      parts: splitKey(key, rule.key.length).map((part) => store.fingerprint(part)),
+    };
+  }
+
+  /** `key` is unset if only its fingerprint is known. Gives whether it had any usage or lockout. */
+  async reset(rule: Rule, key: string | undefined, locked: LockedKey): Promise<boolean> {
+    this.checkOpen();
+    const { store, clock } = this;
+    this.lockedHere.delete(locked.ruleId + locked.key);
+    const cleared = key === undefined ? store.resetFingerprint(rule, locked.key, clock) : store.reset(rule, key, clock);
+    return (
+      await Promise.all([cleared, rule.lockoutMs > 0 && this.quietly("index", store.lockouts.remove(locked))])
+    )[0];
   }
 
   /** Never fails: the work is already done, and a charge that cannot be settled simply stands. */
@@ -115,16 +161,14 @@ export class Engine implements StoreHost {
     const settled = andThen(this.store.settle({ claim, verdict, cost, effect }, this.clock), (lockedForMs) => {
       this.reportLockout(claim, lockedForMs);
     });
-    if (!(settled instanceof Promise)) return;
-    return settled.catch((error: unknown) => {
-      this.warnOnce("settle", `A charge could not be settled: ${printable(messageOf(error))}`);
-    });
+    return this.quietly("settle", settled);
   }
 
   replaceRules(ruleSet: RuleSet): ReloadEvent {
     this.checkOpen();
     const changes = changesBetween(this.ruleSet, ruleSet);
     this.ruleSet = ruleSet;
+    this.reloadError = undefined;
     this.store.attach(this);
     this.events.emit("reload", changes);
     return changes;
@@ -142,13 +186,18 @@ export class Engine implements StoreHost {
       throw new TidegateError("TG_CLOSED", "This limiter is closed. Close the server first, then the limiter.");
   }
 
-  private conclude(claims: readonly RuleClaim[], taken: Verdict[], trial: boolean): Verdict[] {
+  private conclude(claims: readonly RuleClaim[], taken: Verdict[], trial: boolean, startedAt: number): Verdict[] {
     let next = 0;
     const verdicts =
       taken.length === claims.length
         ? taken
         : claims.map((claim) => (isLimited(claim) ? taken[next++]! : unlimitedVerdict()));
-    if (!trial) this.report(claims, verdicts);
+    if (trial) return verdicts;
+    if (startedAt > 0 && claims.length > 0) {
+      const storeMs = performance.now() - startedAt;
+      for (const observer of this.observers) observer.observe(claims, verdicts, storeMs);
+    }
+    this.report(claims, verdicts);
     return verdicts;
   }
 
@@ -171,6 +220,25 @@ export class Engine implements StoreHost {
   }
 
   private reportLockout(claim: RuleClaim, durationMs: number): void {
-    if (durationMs > 0 && !claim.rule.shadow) this.events.emit("lockout", { ...keyEvent(claim), durationMs });
+    if (durationMs === 0 || claim.rule.shadow) return;
+    const locked = this.lockedKeyOf(claim);
+    void this.quietly("index", this.store.lockouts.add(locked, durationMs, this.clock));
+    if (claim.key.length <= MAX_KEPT_KEY_LENGTH)
+      putLatest(
+        this.lockedHere,
+        detach(locked.ruleId + locked.key),
+        { ...claim, key: detach(claim.key) },
+        MAX_LOCKED_HERE,
+      );
+    if (this.events.listeners.lockout.length > 0) this.events.emit("lockout", { ...keyEvent(claim), durationMs });
+  }
+
+  /** For work whose failure is worth a warning, and no more. */
+  private quietly(what: "settle" | "index", work: Eventually<void>): Eventually<void> {
+    if (!(work instanceof Promise)) return;
+    return work.catch((error: unknown) => {
+      const failed = what === "settle" ? "A charge could not be settled" : "The index of lockouts could not be updated";
+      if (!this.closed) this.warnOnce(what, `${failed}: ${printable(messageOf(error))}`);
+    });
   }
 }

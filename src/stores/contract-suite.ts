@@ -117,6 +117,29 @@ const everyWindow = WINDOWED.flatMap((algorithm): Check[] => [
 
 const policies: Check[] = [
   [
+    "a lockout is found by one part of its key, and reset by what was found",
+    async (trial) => {
+      const { store, clock } = trial;
+      const claim = trial.claim("fixed-window", 1);
+      const [ruleId, key, part] = [claim.rule.id, claim.key, crypto.randomUUID()].map((text) =>
+        store.fingerprint(text),
+      ) as [string, string, string];
+      const locked = { ruleId, key, parts: [store.fingerprint("address"), part] };
+      await trial.take(claim);
+      await store.lockouts.add(locked, HOUR_MS, clock);
+      equal(
+        (await store.lockouts.find([part], 10, clock)).map((found) => ({
+          ...found,
+          remainingMs: found.remainingMs > 0,
+        })),
+        [{ ...locked, remainingMs: true }],
+      );
+      equal(await store.resetFingerprint(claim.rule, key, clock), true);
+      await store.lockouts.remove(locked);
+      equal([await store.lockouts.find([part], 10, clock), await trial.left(claim)], [[], 1]);
+    },
+  ],
+  [
     "an advisory claim denies nothing, and is charged only if it fits",
     async (trial) => {
       const [enforced, advisory] = [trial.claim("fixed-window", 5), trial.claim("fixed-window", 1, { shadow: true })];

@@ -77,6 +77,29 @@ export interface StoreHost {
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void;
 }
 
+/** A longer key is limited like any other, but is left out of the records that keep a key's text. */
+export const MAX_KEPT_KEY_LENGTH = 1024;
+export const MAX_INDEXED_LOCKOUTS = 10_000;
+
+/** A rule's id, a key and the key's parts, each as the store's `fingerprint` of it. */
+export interface LockedKey {
+  readonly ruleId: string;
+  readonly key: string;
+  readonly parts: readonly string[];
+}
+
+export interface FoundLockout extends LockedKey {
+  readonly remainingMs: number;
+}
+
+/** A bounded record by which support finds a lockout from one part of its key. It decides nothing. */
+export interface LockoutIndex {
+  add(locked: LockedKey, durationMs: number, clock: Clock): Eventually<void>;
+  remove(locked: LockedKey): Eventually<void>;
+  /** Running lockouts, the latest first: all, or at least those that have any of these parts. */
+  find(anyOf: readonly string[] | undefined, max: number, clock: Clock): Eventually<FoundLockout[]>;
+}
+
 export interface Store {
   /** True if `take` never returns a promise. */
   readonly synchronous: boolean;
@@ -90,6 +113,13 @@ export interface Store {
   settle(settlement: Settlement, clock: Clock): Eventually<number>;
   /** Forgets a key's usage and lockout, and says whether it had any. */
   reset(rule: StoredRule, key: string, clock: Clock): Eventually<boolean>;
+  /** The form in which the store keeps a text. */
+  fingerprint(text: string): string;
+  /** `reset`, for a key of which only the fingerprint is known. */
+  resetFingerprint(rule: StoredRule, fingerprint: string, clock: Clock): Eventually<boolean>;
+  readonly lockouts: LockoutIndex;
+  /** How many of a rule's keys are in this process's memory. */
+  keysHeld(rule: StoredRule): number;
 }
 
 /** Whether the verdicts of one `take` let the request pass. */

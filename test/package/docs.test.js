@@ -29,7 +29,10 @@ describe.for(pages)("%s", (page) => {
 
   for (const [i, source] of blocks(page, "js").entries()) {
     test.skipIf(noRedis && source.includes("REDIS_URL"))(`example ${i + 1} runs`, async () => {
-      const env = source.includes("REDIS_URL") ? { REDIS_URL: (await startRedis()).url } : {};
+      const env = {
+        TIDEGATE_ADMIN_TOKEN: "a-token-for-the-docs",
+        ...(source.includes("REDIS_URL") && { REDIS_URL: (await startRedis()).url }),
+      };
       const file = join(cwd, `${pages.indexOf(page)}-${i}.js`);
       writeFileSync(file, source);
       const printed = await output(process.execPath, ["--import", join(ROOT, "test/support/visit-example.js"), file], {

@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { statusOf } from "../support/http.js";
+import { send, statusOf } from "../support/http.js";
 import { tally, times } from "../support/limiter.js";
 import { output, start } from "../support/process.js";
 import { lacks } from "../support/programs.js";
@@ -11,6 +11,12 @@ test.skipIf(lacks("curl"))("the example service does what each of its lines to p
   const [denial, ...jobs] = await times(lines.length, (i) => output("bash", ["-c", lines[i]]));
   expect(denial).toMatch(/^HTTP\/1.1 429[^]*"rule":"default"/);
   expect(jobs).toEqual(["401 401 401 401 401 429 ", "200 429 ", "429 200 200 ", "200 200 429 "]);
+  const [, token] = /\/admin\/#token=(\S+)/.exec(service.text);
+  const { json } = await send(port, "POST /admin/api/inspect", {
+    json: {},
+    headers: { authorization: `Bearer ${token}` },
+  });
+  expect(json.budgets.map(({ rule }) => rule).sort()).toEqual(["api", "default", "export", "login", "sms-minute"]);
   for (const path of ["/health", "/static/hello.txt"]) {
     expect(tally(await times(101, () => statusOf(port, path)))).toEqual({ 200: 101 });
   }

@@ -1,6 +1,7 @@
 import { checkOptionNames, TidegateError } from "../../errors.js";
 import type { Claim, Clock, Settlement, Store, StoredRule, StoreHost, Verdict } from "../contract.js";
 import { charge, describe, lock, settle, waitToFit } from "./budget.js";
+import { MemoryLockoutIndex } from "./lockout-index.js";
 import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
 import type { Table } from "./table.js";
 import { Tables } from "./tables.js";
@@ -14,6 +15,7 @@ export const DEFAULT_MAX_KEYS = 1_000_000;
 
 export class MemoryStore implements Store {
   readonly synchronous = true;
+  readonly lockouts = new MemoryLockoutIndex();
   private readonly hosts = new Set<StoreHost>();
   private readonly tables: Tables;
   /** One working state for each claim of a call, reused so that deciding allocates none. */
@@ -78,6 +80,14 @@ export class MemoryStore implements Store {
     state.lockedUntil = 0;
     table.save(state, now);
     return hadAny;
+  }
+
+  fingerprint(text: string): string {
+    return text;
+  }
+
+  resetFingerprint(rule: StoredRule, fingerprint: string, clock: Clock): boolean {
+    return this.reset(rule, fingerprint, clock);
   }
 
   keysHeld(rule: StoredRule): number {

@@ -6,6 +6,8 @@ import { Connection, type RedisClient, setUpErrorFor, withoutArguments } from ".
 import { type KeyNames, TAGS, tagOf } from "./keys.js";
 import { Lane, type LaneOwner } from "./lane.js";
 
+const POLL_MS = 2;
+
 /** A connection and its lanes. A call resolves to `undefined` if Redis did not answer. */
 export class Link implements LaneOwner {
   readonly connection: Connection;
@@ -68,6 +70,13 @@ export class Link implements LaneOwner {
     });
   }
 
+  /** Waits out the start-up. */
+  async firstLaneIsUp(): Promise<boolean> {
+    const lane = this.lanes[0]!;
+    while (lane.state === "starting") await sleep(POLL_MS);
+    return lane.state === "up" && this.connection.ready;
+  }
+
   onUp(lane: Lane): void {
     this.hasWorked = true;
     this.setUpError = undefined;
@@ -89,7 +98,7 @@ export class Link implements LaneOwner {
 
   /** Lets what was sent finish first, which each lane's own deadline bounds. */
   async close(): Promise<void> {
-    while (this.lanes.some((lane) => !lane.idle && lane.state !== "down")) await sleep(2);
+    while (this.lanes.some((lane) => !lane.idle && lane.state !== "down")) await sleep(POLL_MS);
     for (const lane of this.lanes) lane.close();
     this.connection.close();
   }

@@ -1,10 +1,9 @@
 import { detach } from "../../text.js";
-import type { Claim, Verdict } from "../contract.js";
+import { type Claim, MAX_KEPT_KEY_LENGTH, type Verdict } from "../contract.js";
 import { type RedisVerdict, sameTerms } from "./batch.js";
 
 const MAX_AGE_MS = 1000;
 const MAX_ENTRIES = 10_000;
-const MAX_KEY_LENGTH = 512;
 
 interface Denial {
   readonly claims: readonly Claim[];
@@ -43,7 +42,7 @@ export class RecentDenials {
   remember(claims: readonly Claim[], verdicts: readonly RedisVerdict[], sentAt: number): void {
     if (
       verdicts.some((verdict) => verdict.liftable === true || verdict.fallback) ||
-      claims.some((claim) => claim.key.length > MAX_KEY_LENGTH)
+      claims.some((claim) => claim.key.length > MAX_KEPT_KEY_LENGTH)
     )
       return;
     // The server's clock is read in whole milliseconds, so a wait may end up to one early.

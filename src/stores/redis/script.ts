@@ -2,6 +2,7 @@ import { hash } from "node:crypto";
 import algorithms from "./lua/algorithms.lua?text";
 import batch from "./lua/batch.lua?text";
 import budget from "./lua/budget.lua?text";
+import lockouts from "./lua/lockouts.lua?text";
 
 export interface Script {
   readonly source: string;
@@ -14,3 +15,4 @@ export function script(...parts: string[]): Script {
 }
 
 export const BATCH_SCRIPT = script(algorithms, budget, batch);
+export const LOCKOUTS_SCRIPT = script(lockouts);

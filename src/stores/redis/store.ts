@@ -17,6 +17,7 @@ import { Fallback } from "./fallback.js";
 import { KeyNames } from "./keys.js";
 import { Leases } from "./leases.js";
 import { Link } from "./link.js";
+import { RedisLockoutIndex } from "./lockout-index.js";
 import { RecentDenials } from "./recent-denials.js";
 
 export interface RedisStoreOptions {
@@ -30,6 +31,7 @@ export interface RedisStoreOptions {
 
 class RedisStore implements Store {
   readonly synchronous = false;
+  readonly lockouts = new RedisLockoutIndex(() => this.link);
   private readonly hosts = new Set<StoreHost>();
   private readonly fallback = new Fallback();
   private readonly denials = new RecentDenials();
@@ -119,12 +121,32 @@ class RedisStore implements Store {
   }
 
   async reset(rule: StoredRule, key: string, clock: Clock): Promise<boolean> {
-    const claim = { rule, key, cost: 0, limit: 0, capacity: 0, held: false };
-    this.denials.dropAll();
-    const result = await this.link.call(Code.reset, claim, this.names.digest(key));
-    if (this.link.setUpError) throw this.link.setUpError;
+    const hadAny = await this.resetInRedis(rule, this.names.digest(key));
     const knownHere = this.fallback.reset(rule, key, clock);
-    return result ? result.receipt === 1 : knownHere;
+    return hadAny ?? knownHere;
+  }
+
+  fingerprint(text: string): string {
+    return this.names.digest(text);
+  }
+
+  async resetFingerprint(rule: StoredRule, digest: string): Promise<boolean> {
+    return (await this.resetInRedis(rule, digest)) ?? false;
+  }
+
+  keysHeld(rule: StoredRule): number {
+    return this.fallback.local.keysHeld(rule);
+  }
+
+  private async resetInRedis(rule: StoredRule, digest: string): Promise<boolean | undefined> {
+    this.denials.dropAll();
+    const result = await this.link.call(
+      Code.reset,
+      { rule, key: "", cost: 0, limit: 0, capacity: 0, held: false },
+      digest,
+    );
+    if (this.link.setUpError) throw this.link.setUpError;
+    return result ? result.receipt === 1 : undefined;
   }
 
   /** `sentAt` is unset if the verdicts may be from before a reset or update. */

@@ -6,6 +6,8 @@ import { Hono } from "hono";
 import { Cluster, Redis } from "ioredis";
 import Koa from "koa";
 import { createClient } from "redis";
+import { Registry } from "prom-client";
+import { adminHandler } from "tidegate/admin";
 import { createLimiter } from "tidegate";
 import { rateLimit as forExpress } from "tidegate/express";
 import { rateLimit as forFastify } from "tidegate/fastify";
@@ -41,3 +43,4 @@ forFetch(
     ip: (request, info) => info.address,
   },
 ) satisfies (request: Request, info: { address: string }) => Promise<Response>;
+express().use("/admin", adminHandler(limiter, { registry: new Registry() }));

@@ -1,0 +1,61 @@
+// The JSON API, as the console and the command line see it. docs/admin.md describes it.
+
+/** Which budgets to look at. */
+export interface Query {
+  /** A value of any attribute. */
+  search?: string;
+  /** Attributes and their values. */
+  pairs?: Record<string, string>;
+  /** The `id` of a budget: it, and its client's budgets under other rules. */
+  client?: string;
+}
+
+export interface ResetRequest extends Query {
+  /** The `id` of one of the budgets that the query finds. */
+  only?: string;
+}
+
+/** One key under one rule. */
+export interface Budget {
+  id: string;
+  rule: string;
+  /** Masked. A value that only another instance knows is `null`. */
+  key: Record<string, string | null>;
+  lockedForMs: number;
+  /** On this instance. */
+  denials: number;
+  lastDeniedAgoMs: number | null;
+  /** `null` if the key is not known here, or is unlimited. */
+  usage: { used: number; of: number; resetMs: number } | null;
+}
+
+export interface Findings {
+  budgets: Budget[];
+  degraded: boolean;
+}
+
+export interface RuleStatus {
+  name: string;
+  match: string | null;
+  manual: boolean;
+  key: string[];
+  algorithm: string;
+  limit: number;
+  /** A duration, or a calendar's period. */
+  per: string | null;
+  countsFailures: boolean;
+  lockout: string | null;
+  overrides: number;
+  shadow: boolean;
+  /** Oldest first, one number for each `stepMs` up to now. Empty if there was no traffic. */
+  allowed: number[];
+  denied: number[];
+}
+
+export interface Status {
+  now: number;
+  stepMs: number;
+  store: { shared: boolean; error: string | null };
+  reloadError: string | null;
+  rules: RuleStatus[];
+}

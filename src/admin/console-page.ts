@@ -1,0 +1,21 @@
+import { hash } from "node:crypto";
+import { STYLE } from "../page/style.js";
+import own from "./page/console.css?text";
+import script from "./page/main.tsx?bundle";
+
+/** The whole console. It holds no data, and so needs no token. */
+export const CONSOLE_PAGE = `<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
+<title>Tidegate</title><link rel="icon" href="data:,"><style>${STYLE}${own}</style></head>
+<body><script>${script}</script></body></html>`;
+
+export const CONSOLE_POLICY = [
+  "default-src 'none'",
+  `script-src 'sha256-${hash("sha256", script, "base64")}'`,
+  "style-src 'unsafe-inline'",
+  "img-src data:",
+  "connect-src 'self'",
+  "base-uri 'none'",
+  "form-action 'none'",
+  "frame-ancestors 'none'",
+].join("; ");
