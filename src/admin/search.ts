@@ -111,8 +111,7 @@ export class Search {
       const claim = this.engine.lockedHere.get(lockout.ruleId + lockout.key);
       if (claim) target.claim = { ...claim, rule };
       // In memory, a key is its own fingerprint.
-      else if (store.fingerprint(lockout.key) === lockout.key)
-        target.claim = newClaim(rule, lockout.key, 0, rule.limit, rule.burst, false);
+      else if (store.fingerprint(lockout.key) === lockout.key) target.claim = newClaim(rule, lockout.key, 0, false);
     }
     for (const denial of [...this.activity.denials.values()].reverse()) {
       const rule = ruleSet.byName.get(denial.claim.rule.name);

@@ -19,7 +19,7 @@ function forwardingHeaderOf(request: Origin, peer: string, { clientIpHeader }: S
 }
 
 /** Proxies may add a port, and brackets around an IPv6 address. */
-function parseEntry(entry: string): Address | undefined {
+export function parseEntry(entry: string): Address | undefined {
   const text = entry.trim();
   if (!text.includes(":")) return parseAddress(text);
   const [, bracketed, dotted] = /^(?:\[(.+)\](?::\d+)?|([\d.]+):\d+)$/.exec(text) ?? [];

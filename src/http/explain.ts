@@ -7,6 +7,7 @@ import type { Rule, RuleSet } from "../rules/rule.js";
 import { type Subject, Unreadable } from "../rules/subject.js";
 import type { Clock } from "../stores/contract.js";
 import type { Framework, Incoming } from "./incoming.js";
+import { isAnonymousPreflight } from "./plan.js";
 import { unreadable } from "./refusal.js";
 import { RequestSubject } from "./request-subject.js";
 
@@ -23,14 +24,16 @@ function overrideLines(rule: Rule, subject: Subject, place: Place, clock: Clock)
       .map((reading) => clauseAt(match, subject, { reading, route: place.route }, true))
       .find(Boolean);
     return clause
-      ? `  override ${index + 1} ${until <= clock.wall() ? "has ended" : "holds"}: ${describeClause(clause)}`
+      ? `  override ${index + 1} ${until <= clock.wall() ? "has ended" : "matches"}: ${describeClause(clause)}`
       : [];
   });
 }
 
-function ruleLines(rule: Rule, subject: Subject, clock: Clock): string[] {
+function ruleLines(rule: Rule, subject: RequestSubject<Incoming>, clock: Clock): string[] {
   const place = rule.manual ? undefined : placeOf(rule, subject, false);
   if (!place) return [`${rule.name}: does not apply, as ${whyNot(rule, subject)}`];
+  if (rule.reads.has("user") && isAnonymousPreflight(subject))
+    return [`${rule.name}: does not apply, as this is a preflight with no user`];
   const claim = claimOnRequest(rule, subject, place, clock);
   const matched = rule.match ? describeClause(clauseAt(rule.match, subject, place, false)!) : "every request";
   const key = Object.entries(describeKey(rule.key, claim.key, false)).map(([name, value]) => `${name} = ${value}`);

@@ -45,7 +45,7 @@ function isLeftForLater<Req>(rule: Rule, { engine, options }: Mount<Req>): boole
 }
 
 /** Browsers send no credentials with a preflight. */
-function isAnonymousPreflight<Req>(subject: RequestSubject<Req>): boolean {
+export function isAnonymousPreflight<Req>(subject: RequestSubject<Req>): boolean {
   return (
     subject.method === "OPTIONS" &&
     subject.incoming.header("access-control-request-method") !== undefined &&

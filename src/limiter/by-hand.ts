@@ -100,7 +100,7 @@ export function givenClaim(
   const cost = options?.cost === undefined ? undefined : checkCost(options.cost);
   try {
     const joined = givenKey(rule, key, rules.ipv6Prefix);
-    if (rule.overrides.length === 0) return newClaim(rule, joined, cost ?? rule.cost, rule.limit, rule.burst, held);
+    if (rule.overrides.length === 0) return newClaim(rule, joined, cost ?? rule.cost, held);
     return claimWithOverrides(
       rule,
       joined,

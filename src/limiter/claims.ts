@@ -10,6 +10,9 @@ import { joinParts, standInPart, valuePart } from "./key.js";
 /** A claim whose `limit` is `Infinity` is unlimited, and never reaches the store. */
 export interface RuleClaim extends Claim {
   readonly rule: Rule;
+  readonly burst: number | undefined;
+  /** The limit is an override's, and not the rule's own. */
+  readonly overridden: boolean;
 }
 
 export function checkCost(cost: unknown): number {
@@ -20,16 +23,19 @@ export function checkCost(cost: unknown): number {
   );
 }
 
+/** `limit` and `burst` are those of overrides, if any. */
 export function newClaim(
   rule: Rule,
   key: string,
   cost: number,
-  limit: number,
-  burst: number | undefined,
   held: boolean,
+  limit?: number,
+  burst = rule.burst,
 ): RuleClaim {
+  const inForce = limit ?? rule.limit;
   // A bucket that never refills holds nothing.
-  return { rule, key, cost, limit, capacity: limit === 0 ? 0 : (burst ?? limit), held };
+  const capacity = inForce === 0 ? 0 : (burst ?? inForce);
+  return { rule, key, cost, limit: inForce, capacity, held, burst, overridden: limit !== undefined };
 }
 
 function firstSetting(
@@ -61,12 +67,12 @@ export function claimWithOverrides(
   cost: number | undefined,
   held: boolean,
 ): RuleClaim {
-  if (rule.overrides.length === 0) return newClaim(rule, key, cost ?? rule.cost, rule.limit, rule.burst, held);
+  if (rule.overrides.length === 0) return newClaim(rule, key, cost ?? rule.cost, held);
   const wall = clock.wall();
   const overrides = rule.overrides.filter((override) => wall < override.until);
-  const limit = firstSetting(overrides, "limit", subject, place) ?? rule.limit;
-  const burst = firstSetting(overrides, "burst", subject, place) ?? rule.burst;
-  return newClaim(rule, key, cost ?? costFor(rule, overrides, subject, place), limit, burst, held);
+  const limit = firstSetting(overrides, "limit", subject, place);
+  const burst = firstSetting(overrides, "burst", subject, place);
+  return newClaim(rule, key, cost ?? costFor(rule, overrides, subject, place), held, limit, burst);
 }
 
 /**

@@ -14,16 +14,12 @@ export class BucketDemand {
   private readonly backlogs = new Map<string, Backlog>();
   private sweepAtSize = 1024;
 
-  /** With no `burst`, the bucket's size is the limit. */
-  constructor(
-    private readonly windowMs: number,
-    private readonly burst: number | undefined,
-  ) {}
+  constructor(private readonly windowMs: number) {}
 
-  /** Takes the limit that has done so far, and returns one that admits this charge too, or `Infinity`. */
-  charge(key: string, cost: number, now: number, limitSoFar: number): number {
+  /** Takes the limit that has done so far, and returns one that admits this charge too, or `Infinity`. With no `burst`, that is the limit. */
+  charge(key: string, cost: number, burst: number | undefined, now: number, limitSoFar: number): number {
     if (limitSoFar === Infinity) return Infinity;
-    const { windowMs, burst } = this;
+    const { windowMs } = this;
     let limit = Math.max(1, limitSoFar);
     const backlog = this.backlogOf(key, now);
     const { charges } = backlog;

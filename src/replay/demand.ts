@@ -7,6 +7,9 @@ import { Table } from "../stores/memory/table.js";
 import { BucketDemand } from "./bucket-demand.js";
 import { Scores, UNBOUNDED_OWNER } from "./scores.js";
 
+/** In place of a peak, for a key that has only been seen under an override's limit. */
+const ONLY_OVERRIDDEN = 0.5;
+
 /** For each key of a rule, the least limit that would have denied it nothing: its peak. */
 export class Demand {
   /** How many keys have each peak. */
@@ -22,18 +25,24 @@ export class Demand {
   ) {
     this.peaks = new Scores(rule);
     this.usage = new Table(rule, clock, UNBOUNDED_OWNER);
-    this.bucket = rule.algorithm === "token-bucket" ? new BucketDemand(rule.windowMs, rule.burst) : undefined;
+    this.bucket = rule.algorithm === "token-bucket" ? new BucketDemand(rule.windowMs) : undefined;
   }
 
   /** Records a request as if it were admitted, and had ended so. */
-  record({ key, cost }: RuleClaim, ending: Ending | undefined, now: number): void {
+  record({ key, cost, limit, burst, overridden }: RuleClaim, ending: Ending | undefined, now: number): void {
     const before = this.peaks.get(key);
+    if (overridden) {
+      // The rule's own limit does not judge this request, but will judge what it spent once the override ends.
+      if (!this.bucket && limit !== Infinity) this.charge(key, ending?.cost ?? cost, ending?.effect === "clear", now);
+      if (before === 0) this.peaks.raise(key, ONLY_OVERRIDDEN);
+      return;
+    }
     // Failures that reach the limit lock, so a limit must leave room for one more.
     const asked = ending?.effect === "fail" && this.rule.lockoutMs > 0 ? 2 * cost : cost;
     const kept = ending ? ending.cost : cost;
     let peak: number;
     if (this.bucket) {
-      peak = this.bucket.charge(key, asked, now, before);
+      peak = this.bucket.charge(key, asked, burst, now, before);
       if (kept < asked) this.bucket.refund(key, asked - kept, now, peak);
       if (ending?.effect === "clear") this.bucket.clear(key);
     } else {
@@ -42,8 +51,8 @@ export class Demand {
     if (peak <= before) return;
     this.peaks.raise(key, peak);
     this.keysByPeak.set(peak, (this.keysByPeak.get(peak) ?? 0) + 1);
-    if (before > 0 && this.keysByPeak.get(before) === 1) this.keysByPeak.delete(before);
-    else if (before > 0) this.keysByPeak.set(before, this.keysByPeak.get(before)! - 1);
+    if (before >= 1 && this.keysByPeak.get(before) === 1) this.keysByPeak.delete(before);
+    else if (before >= 1) this.keysByPeak.set(before, this.keysByPeak.get(before)! - 1);
   }
 
   get clients(): number {
@@ -61,8 +70,10 @@ export class Demand {
 
   /** The least limit that leaves this many keys in a thousand untouched, or `null` if none does. */
   limitFor(perThousand: number): number | null {
-    let clients = 0;
-    const peak = this.histogram().find(([, count]) => 1000 * (clients += count) >= perThousand * this.clients)?.[0];
+    const histogram = this.histogram();
+    const all = histogram.reduce((sum, [, count]) => sum + count, 0);
+    let spared = 0;
+    const peak = histogram.find(([, count]) => 1000 * (spared += count) >= perThousand * all)?.[0];
     return peak === undefined || peak === Infinity ? null : peak;
   }
 

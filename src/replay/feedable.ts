@@ -42,9 +42,6 @@ export function feedable(
   const notes: string[] = [];
   const unknown = firstLacking(all.exempt?.attributes ?? [], absentHeaders);
   if (unknown) notes.push(`The logs have no ${unknown.name}, so requests that it would exempt are counted.`);
-  if (all.clientIpHeader !== undefined && absentHeaders.includes(all.clientIpHeader)) {
-    notes.push(`The logs have no ${all.clientIpHeader} header, so each line's own address stands for the client.`);
-  }
   return {
     ruleSet: { ...all, rules, index: new RuleIndex(rules) },
     notSimulated: Object.fromEntries(reasons.filter((entry): entry is [string, string] => entry[1] !== undefined)),

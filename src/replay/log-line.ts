@@ -1,3 +1,5 @@
+import { parseEntry } from "../http/client-address.js";
+import { UNIX_PEER } from "../http/incoming.js";
 import { parseAddress } from "../rules/address.js";
 import { isMap } from "../rules/problems.js";
 
@@ -19,8 +21,8 @@ export const KNOWN_FORMATS = `  Common:      203.0.113.1 - - [01/Jan/2027:00:00:
   Caddy JSON:  {"ts":1798761600.5,"request":{"remote_ip":"203.0.113.1","method":"GET","uri":"/"},"status":200}`;
 
 const NGINX_HANG_UP = 499;
-const COMMON = /^(\S+) ([^[]*)\[([^\]]+)\]\s+"([^"\\]*(?:\\.[^"\\]*)*)"\s+(\d{3})(?!\S)/;
-const REQUEST_LINE = /^([A-Z-]{3,20}) +((?:[/*]|[\w.-]+:).*?)(?: +HTTP\/[\d.]+)? *$/;
+const COMMON = /^(.*?) \[(\d[^\]]{15,40})\]\s+"([^"\\]*(?:\\.[^"\\]*)*)"\s+(\d{3})(?!\S)/;
+const REQUEST_START = /^([A-Z-]{3,20}) +(?=[/*]|[\w.-]{1,255}:)/;
 /** A byte-order mark, the NULs that rotation leaves, and other stray bytes. */
 const LEADING_NOISE = /^[^!-~]+/;
 const LATEST_TIME = Date.UTC(3000, 0);
@@ -30,6 +32,31 @@ function unescape(text: string): string {
   return text.replace(/\\(?:x([\da-f]{2})|(["\\]))/gi, (_, hex: string | undefined, char: string) =>
     hex ? String.fromCharCode(parseInt(hex, 16)) : char,
   );
+}
+
+/** A method and a target. The target may hold spaces, and the protocol may be missing. */
+function parseRequestLine(line: string): [method: string, target: string] | undefined {
+  const start = REQUEST_START.exec(line);
+  const protocol = line.lastIndexOf(" HTTP/");
+  return start ? [start[1]!, line.slice(start[0].length, protocol < 0 ? undefined : protocol).trimEnd()] : undefined;
+}
+
+function withoutPort(peer: string): string {
+  if (peer === "unix:") return UNIX_PEER;
+  return peer.includes(":") ? peer.replace(/^(?:\[(.*)\]|([\d.]+)):\d+$/, "$1$2") : peer;
+}
+
+/** Finds the client before the date, where there may also be a virtual host, a collector's prefix or a forwarded chain. */
+function parseOrigin(text: string): { peer: string; host?: string; forwarded?: string } {
+  const space = text.indexOf(" ");
+  if (space === text.length - 4 && text.endsWith(" - -") && !text.includes(",")) return { peer: text.slice(0, space) };
+  const words = text.replace(/, +/g, ",").split(/ +/);
+  const candidates = words.slice(0, -2);
+  const endsInAddress = candidates.findLastIndex((word) => parseEntry(word.slice(word.lastIndexOf(",") + 1)));
+  // A host name is known by the "-" after it, where the identity goes.
+  const at = endsInAddress >= 0 ? endsInAddress : candidates.length === 1 ? 0 : words.indexOf("-") - 1;
+  const chain = (words[at] ?? "").split(",");
+  return { peer: chain.pop()!, host: at === 1 ? words[0] : undefined, forwarded: chain.join() || undefined };
 }
 
 /** The last may lack its closing quote. */
@@ -79,36 +106,23 @@ export class LineParser {
     const entry = line.startsWith("{") ? this.json(line) : this.common(line);
     if (!entry || !(entry.time > 0 && entry.time < LATEST_TIME) || entry.peer === "-" || entry.peer === "")
       return undefined;
+    entry.peer = withoutPort(entry.peer);
     if (entry.status === NGINX_HANG_UP) entry.status = 0;
     return entry;
   }
 
   private common(line: string): LogEntry | undefined {
     const match = COMMON.exec(line);
-    const request = match && REQUEST_LINE.exec(unescape(match[4]!));
+    const request = match && parseRequestLine(unescape(match[3]!));
     if (!request) return undefined;
-
-    let peer = match[1]!;
-    let host: string | undefined;
-    let forwarded: string | undefined;
-    if (peer.endsWith(",")) {
-      // X-Forwarded-For, logged in the address's place.
-      const chain = /^(?:\S+, )+\S+/.exec(line)![0].split(", ");
-      peer = chain.pop()!;
-      forwarded = chain.join();
-    } else if (peer.includes(":") && !match[2]!.startsWith("-") && !parseAddress(peer)) {
-      // Apache's vhost_combined.
-      host = peer;
-      peer = match[2]!.split(" ")[0]!;
-    }
-
+    const { peer, host, forwarded } = parseOrigin(match[1]!);
     const headers = this.trailingHeaders(line.slice(match[0].length), host, forwarded);
     return {
-      time: this.timeOf(match[3]!),
+      time: this.timeOf(match[2]!),
       peer,
-      method: request[1]!,
-      target: request[2]!,
-      status: Number(match[5]),
+      method: request[0],
+      target: request[1],
+      status: Number(match[4]),
       headers,
     };
   }
@@ -127,7 +141,7 @@ export class LineParser {
     const endsInAddress = (field: string, i: number): boolean =>
       i >= 2 && parseAddress(field.slice(field.lastIndexOf(",") + 1).trim()) !== undefined;
     return this.wanted.map((name) => {
-      if (name === "x-forwarded-for") return forwarded ?? fields.find(endsInAddress) ?? "";
+      if (name === "x-forwarded-for") return forwarded ?? fields.find(endsInAddress) ?? (fields[2] === "-" ? "" : null);
       const value =
         name === "referer" ? fields[0] : name === "user-agent" ? fields[1] : name === "host" ? host : undefined;
       return logged(value && unescape(value));
@@ -146,7 +160,7 @@ export class LineParser {
     );
     const status = Number(firstText(record, "status"));
     const request = isMap(record.request) ? this.caddyRequest(record.request) : this.nginxRequest(record);
-    const [, method, target] = REQUEST_LINE.exec(request.line) ?? [];
+    const [method, target] = parseRequestLine(request.line) ?? [];
     return method && Number.isInteger(status)
       ? { time, peer: request.peer, method, target: target!, status, headers: request.headers }
       : undefined;
@@ -179,8 +193,7 @@ export class LineParser {
       return Array.isArray(lines) && lines.length > 0 && lines[0] !== "REDACTED" ? lines.join(", ") : null;
     };
     return {
-      peer:
-        firstText(request, "remote_ip") ?? firstText(request, "remote_addr")?.replace(/^\[?(.*?)\]?:\d+$/, "$1") ?? "",
+      peer: firstText(request, "remote_ip") ?? firstText(request, "remote_addr") ?? "",
       line: `${firstText(request, "method") ?? ""} ${firstText(request, "uri") ?? ""}`,
       headers: this.wanted.map(header),
     };

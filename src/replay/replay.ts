@@ -89,7 +89,11 @@ export async function replay(
       simulation.run(entry);
       if (++done % PROGRESS_EVERY === 0) onProgress(`Replaying: ${Math.floor((100 * done) / sorter.count)}%`);
     });
-    const { timeline, unreadable } = simulation;
+    const { timeline, unreadable, fromProxies } = simulation;
+    if (fromProxies > 0)
+      notes.push(
+        `${count(fromProxies)} requests came from a trusted proxy with no forwarded address in the log, and count against the proxy.`,
+      );
     if (unreadable > 0)
       notes.push(
         `${count(unreadable)} of the denied requests would have got 400 or 414, as a rule could not read them.`,

@@ -57,5 +57,5 @@ export function skippedSummary({ skipped, firstSkipped }: ReplayResult): string 
 }
 
 export function suggestion(limit: number | null): string {
-  return limit === null ? "none (raise burst)" : count(limit);
+  return limit === null ? "none" : count(limit);
 }

@@ -16,8 +16,6 @@ export class RuleReport {
   private readonly demand: Demand;
   private readonly deniedClients: Scores;
   private readonly deniedPaths: Scores;
-  /** Clients whose limit an override sets, and whom a change of the rule's own would not touch. */
-  private readonly overridden: Scores;
 
   constructor(
     private readonly rule: Rule,
@@ -26,15 +24,11 @@ export class RuleReport {
     this.demand = new Demand(rule, clock);
     this.deniedClients = new Scores(rule);
     this.deniedPaths = new Scores(rule);
-    this.overridden = new Scores(rule);
   }
 
   recordRequest(claim: RuleClaim, ending: Ending | undefined, now: number): void {
-    const { limit, burst } = this.rule;
     this.requests++;
-    if (claim.limit === limit && (limit === 0 || claim.capacity === (burst ?? limit)))
-      this.demand.record(claim, ending, now);
-    else this.overridden.increment(claim.key);
+    this.demand.record(claim, ending, now);
   }
 
   recordDenial(key: string, path: string): void {
@@ -50,7 +44,7 @@ export class RuleReport {
       return {
         client: Object.values(describeKey(rule.key, key, true)).join(" ") || "everyone",
         denied,
-        peak: peak > 0 && peak < Infinity ? peak : null,
+        peak: peak >= 1 && peak < Infinity ? peak : null,
       };
     });
     return {
@@ -59,7 +53,7 @@ export class RuleReport {
       shadow: rule.shadow,
       requests: this.requests,
       denied: this.denied,
-      clients: demand.clients + this.overridden.size,
+      clients: demand.clients,
       clientsDenied: this.deniedClients.size,
       suggestedLimits: { "99%": demand.limitFor(990), "99.9%": demand.limitFor(999), "100%": demand.limitFor(1000) },
       topClients,

@@ -1,3 +1,4 @@
+import { isTrustedPeer } from "../http/client-address.js";
 import type { Framework, Incoming } from "../http/incoming.js";
 import { plan } from "../http/plan.js";
 import { type Mount, RequestSubject } from "../http/request-subject.js";
@@ -70,6 +71,8 @@ export class Simulation {
   readonly notes: string[] = [];
   /** Requests that the limiter would have refused with 400 or 414. They count as denied, by no rule. */
   unreadable = 0;
+  /** Requests that were counted against a trusted proxy, as their line names no client behind it. */
+  fromProxies = 0;
   private now = 0;
   private readonly mount: Mount<LoggedRequest>;
   private readonly reports = new Map<Rule, RuleReport>();
@@ -117,6 +120,15 @@ export class Simulation {
       this.unreadable++;
       return false;
     }
+
+    const { trust } = engine.ruleSet;
+    if (
+      trust &&
+      claims.length > 0 &&
+      isTrustedPeer(entry.peer, trust) &&
+      request.header(engine.ruleSet.clientIpHeader ?? "x-forwarded-for") === undefined
+    )
+      this.fromProxies++;
 
     const verdicts = engine.take(claims, false) as Verdict[];
     const granted = isGranted(claims, verdicts);

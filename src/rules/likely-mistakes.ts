@@ -1,5 +1,5 @@
 import { inRanges, type Range } from "./address.js";
-import { isFromApp, isFromClient } from "./attribute.js";
+import { type Attribute, isFromApp, isFromClient } from "./attribute.js";
 import { formatDuration } from "./duration.js";
 import type { Clause, Matcher } from "./matcher.js";
 import type { Problem } from "./problems.js";
@@ -8,6 +8,7 @@ import { ANY, matchesRoute, type Route } from "./route.js";
 import type { Override, Rule, RuleSet } from "./rule.js";
 
 const SHORT_WINDOW_MS = 10_000;
+const MOST_LIKELY_HOPS = 4;
 const EVERYTHING: Clause = { methods: undefined, route: undefined, ranges: undefined, conditions: [] };
 /** A segment that no pattern spells out. */
 const STRANGER = " ";
@@ -46,7 +47,14 @@ function covers(outer: Clause, inner: Clause): boolean {
 }
 
 function coversRule(outer: readonly Clause[], rule: Rule): boolean {
-  return clausesOf(rule).every((inner) => outer.some((clause) => covers(clause, inner)));
+  const byMethod = clausesOf(rule).flatMap(
+    (clause) => clause.methods?.map((method) => ({ ...clause, methods: [method] })) ?? clause,
+  );
+  return byMethod.every((inner) => outer.some((clause) => covers(clause, inner)));
+}
+
+function isInventable(attribute: Attribute): boolean {
+  return isFromClient(attribute) || attribute.source === "host" || attribute.source === "param";
 }
 
 /** The attribute by which any client could meet a matcher, if there is one. */
@@ -75,26 +83,28 @@ function isGenerous({ limit = 0, burst = 0, cost = Infinity }: Override, rule: R
   return limit > rule.limit || burst > (rule.burst ?? rule.limit) || cost < rule.cost;
 }
 
-/** The requests that some rule bounds by a key which a client cannot vary. */
-function boundedClauses(rules: readonly Rule[]): Clause[] {
-  const bounds = ({ key, manual, shadow }: Rule): boolean =>
+/** Whether other rules bound a rule's requests by a key that a client cannot vary along with its own. */
+function isBounded(rule: Rule, rules: readonly Rule[]): boolean {
+  const steady = ["ip", "user", "method", "route", ...(rule.reads.has("param") ? [] : ["path"])];
+  const bounds = ({ key, manual, shadow, except }: Rule): boolean =>
     !manual &&
     !shadow &&
     key.some(({ source }) => source === "ip" || source === "user") &&
-    key.every(({ source }) => ["ip", "user", "method", "route", "path"].includes(source));
-  return rules.filter(bounds).flatMap(clausesOf);
+    key.every(({ source }) => steady.includes(source)) &&
+    !(except && coversRule(except.clauses, rule));
+  return coversRule(rules.filter(bounds).flatMap(clausesOf), rule);
 }
 
-function mistakesIn(rule: Rule, exempt: Matcher | undefined, bounded: readonly Clause[]): Problem[] {
+function mistakesIn(rule: Rule, { rules, exempt }: RuleSet): Problem[] {
   const problems: Problem[] = [];
   const path = ["rules", rule.name];
-  const invented = rule.key.find((attribute) => isFromClient(attribute) || attribute.source === "param");
+  const invented = rule.key.find(isInventable);
   if (!rule.manual && exempt && coversRule(exempt.clauses, rule)) {
     problems.push({
       path,
       message: '"exempt" hides every request that this rule matches. Narrow "exempt", or remove the rule.',
     });
-  } else if (!rule.manual && invented && !coversRule(bounded, rule)) {
+  } else if (!rule.manual && invented && !isBounded(rule, rules)) {
     problems.push({
       path: [...path, "key"],
       message: `A client gets a fresh budget for each ${invented.name} that it invents. Add a rule on the same routes with "key: ip".`,
@@ -114,15 +124,15 @@ function mistakesIn(rule: Rule, exempt: Matcher | undefined, bounded: readonly C
 }
 
 /** Rules that are valid, and probably not what was meant. */
-export function likelyMistakes({ rules, exempt, trust }: RuleSet): Problem[] {
-  const bounded = boundedClauses(rules);
+export function likelyMistakes(ruleSet: RuleSet): Problem[] {
+  const { rules, exempt, trust } = ruleSet;
   const everyone = {
     path: ["trustedProxies"],
-    message: "This trusts nearly every address, so any client can choose its own. Name only your proxies.",
+    message: "This trusts nearly every address or hop, so any client can choose its own. Name only your proxies.",
   };
   return [
-    ...(trust && trustsEveryone(trust) ? [everyone] : []),
+    ...(trust && (trustsEveryone(trust) || trust.hops > MOST_LIKELY_HOPS) ? [everyone] : []),
     ...claimable(exempt, "exemption", "exempt"),
-    ...rules.flatMap((rule) => mistakesIn(rule, exempt, bounded)),
+    ...rules.flatMap((rule) => mistakesIn(rule, ruleSet)),
   ];
 }

@@ -6,7 +6,7 @@ import { isMissing, type RULE_SETTINGS, type SettingsOf } from "./schema.js";
 
 type Settings = SettingsOf<typeof RULE_SETTINGS>;
 
-const USED_BY: readonly (readonly [keyof Settings, readonly AlgorithmName[]])[] = [
+export const USED_BY: readonly (readonly [keyof Settings, readonly AlgorithmName[]])[] = [
   ["window", ["fixed-window", "sliding-window", "token-bucket"]],
   ["slots", ["sliding-window"]],
   ["burst", ["token-bucket"]],

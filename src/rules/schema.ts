@@ -32,8 +32,9 @@ function oneOrMore<T>(type: z.ZodType<T>): z.ZodType<T | T[]> {
 }
 
 const flag = (about: string): Setting<boolean> => setting(z.boolean(), "true or false", about);
+export const durationType = z.string();
 const duration = (about: string): Setting<string> =>
-  setting(z.string(), "a duration with its unit, such as 500ms, 10s or 15m", about);
+  setting(durationType, "a duration with its unit, such as 500ms, 10s or 15m", about);
 
 /** Matchers are read by hand, which finds all their faults where a union would name the first. */
 export const matcherType: z.ZodType = z.unknown();

@@ -125,6 +125,37 @@ test.for([
   });
 });
 
+test.for([
+  "app.example IP - -",
+  "web-1  | IP - -",
+  "Jan  1 00:00:00 web nginx[12]: IP - -",
+  "IP:5001 - a[b]",
+  "IP - two words",
+  "198.51.100.1,IP - -",
+  "junk,  IP - -",
+])("the client is found in %j", async (start) => {
+  const log = [1, 2, 2, 2].map((n, i) =>
+    line().replace(/^.* - -/, start.replace("IP", `203.0.113.${n}`).replace("5001", 5001 + i)),
+  );
+  expect((await run(twice, logOf(log.join("")))).rules.r).toMatchObject({
+    clients: 2,
+    topClients: [{ client: "203.0.113.2" }],
+  });
+});
+
+test.for([
+  [{ algorithm: "token-bucket", window: "10s" }, { burst: 6 }, 19],
+  [{ window: "1m" }, { limit: 100, until: new Date(START + 10_000) }, 60],
+  [{ window: "1m" }, { limit: 5 }, 1],
+])("under %j with an override of %j, the limit that spares all is %i", async ([rule, override, limit]) => {
+  const log = Array.from({ length: 60 }, (_, i) => line({ second: i >> 1 })).join("") + line({ ip: "203.0.113.2" });
+  const { rules } = await run(
+    { rules: { r: { ...rule, limit: 5, overrides: [{ match: { ip: "203.0.113.1" }, ...override }] } } },
+    logOf(log),
+  );
+  expect(rules.r).toMatchObject({ clients: 2, suggestedLimits: { "100%": limit } });
+});
+
 test("junk is counted, with its line numbers", async () => {
   const junk = [
     "junk\n",
@@ -150,6 +181,9 @@ test("a forwarded address is believed as the rules would believe it", async () =
     notes: [],
     rules: { r: { clients: 3 } },
   });
+  expect((await run({ ...twice, trustedProxies: ["unix"] }, logOf(line({ ip: "unix:" })))).notes).toEqual([
+    expect.stringContaining("no forwarded address"),
+  ]);
   expect(await run(twice, file)).toMatchObject({
     denied: 1,
     notes: [expect.stringContaining("trustedProxies: [10.0.0.1]")],
