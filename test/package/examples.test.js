@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { send, statusOf } from "../support/http.js";
 import { tally, times } from "../support/limiter.js";
 import { output, start } from "../support/process.js";
-import { lacks } from "../support/programs.js";
+import { lacks } from "../../scripts/programs.js";
 
 test.skipIf(lacks("curl"))("the example service does what each of its lines to paste says", async () => {
   const service = start(process.execPath, ["examples/service/server.js"], { env: { PORT: "0" } });

@@ -6,7 +6,7 @@ import { redisStore } from "../../src/redis.ts";
 import { freePort } from "../support/http.js";
 import { atOnce, tally, tempFolder, times } from "../support/limiter.js";
 import { output, start } from "../support/process.js";
-import { lacks } from "../support/programs.js";
+import { lacks } from "../../scripts/programs.js";
 import { configuredClients, singleClients } from "../support/redis-clients.js";
 import { noRedis, redisLimiter, startRedis } from "../support/redis.js";
 

@@ -12,7 +12,7 @@ import { LOG_DENIALS, publicLog } from "../support/cases.js";
 import { rulesFile, tidegate } from "../support/cli.js";
 import { freePort, send } from "../support/http.js";
 import { START, tempFile, tempFolder, times } from "../support/limiter.js";
-import { lacks } from "../support/programs.js";
+import { lacks } from "../../scripts/programs.js";
 import { startCaddy, startNginx } from "../support/proxies.js";
 
 const run = (config, ...files) => replay(readRules(config), files, () => {});

@@ -1,6 +1,6 @@
 import { chromium } from "playwright-core";
 import { expect, onTestFinished } from "vitest";
-import { lacks, pathOf } from "./programs.js";
+import { lacks, pathOf } from "../../scripts/programs.js";
 
 export const noBrowser = lacks("chromium");
 

@@ -1,31 +1,18 @@
-import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
-import { lacks, PROGRAMS } from "./programs.js";
+import { installPrograms, lacks } from "../../scripts/programs.js";
 
-const missing = () => Object.keys(PROGRAMS).filter((program) => lacks(program));
-const packagesOf = (programs) => programs.map((program) => PROGRAMS[program].debian);
+/** The system programs that tests start, and the suites that need each. */
+const SUITES = {
+  "redis-server": "everything on Redis",
+  nginx: "behind nginx, and its logs",
+  caddy: "behind Caddy, and its logs",
+  chromium: "the report and the console in a browser",
+  openssl: "Redis over TLS",
+  curl: "the example service",
+};
 
-export default function installPrograms() {
-  if (missing().length > 0 && process.getuid?.() === 0 && existsSync("/etc/debian_version")) {
-    const packages = packagesOf(missing());
-    console.log(`Installing what the tests need: ${packages.join(" ")}`);
-    const options = {
-      stdio: ["ignore", "ignore", "inherit"],
-      env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" },
-    };
-    try {
-      execFileSync("apt-get", ["update"], options);
-      execFileSync("apt-get", ["install", "-y", "--no-install-recommends", ...packages], options);
-    } catch (error) {
-      console.warn(error.message);
-    }
-  }
-  if (missing().length === 0) return;
-  const advice = `Missing: ${missing().join(", ")}. On Debian or Ubuntu: sudo apt-get install ${packagesOf(missing()).join(" ")}`;
+export default function setUp() {
+  const advice = installPrograms(Object.keys(SUITES));
+  if (!advice) return;
   if (process.env.CI === "true") throw new Error(advice);
-  console.warn(
-    `${advice}\nSkipping: ${missing()
-      .map((program) => PROGRAMS[program].suites)
-      .join("; ")}.`,
-  );
+  console.warn(`${advice}\nSkipping: ${Object.keys(SUITES).filter(lacks).map((program) => SUITES[program]).join("; ")}.`);
 }

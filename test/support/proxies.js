@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { freePort, LOOPBACK } from "./http.js";
 import { tempFolder } from "./limiter.js";
 import { ROOT, start } from "./process.js";
-import { lacks, pathOf } from "./programs.js";
+import { lacks, pathOf } from "../../scripts/programs.js";
 import { until } from "./redis.js";
 
 export const shipped = (name) => readFileSync(join(ROOT, "examples/proxies", name), "utf8");

@@ -11,7 +11,7 @@ import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { redisStore } from "../../src/redis.ts";
 import { freePort, listen, LOOPBACK } from "./http.js";
 import { eventsOf, testLimiter } from "./limiter.js";
-import { lacks, pathOf } from "./programs.js";
+import { lacks, pathOf } from "../../scripts/programs.js";
 
 export const noRedis = lacks("redis-server");
 
