@@ -37,7 +37,8 @@ export async function start(program, args, ready) {
   children.add(child);
   let text = "";
   const match = await new Promise((resolve, reject) => {
-    for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => ready.test((text += chunk)) && resolve(ready.exec(text)));
+    for (const stream of [child.stdout, child.stderr])
+      stream.on("data", (chunk) => ready.test((text += chunk)) && resolve(ready.exec(text)));
     child.once("error", reject).once("exit", () => reject(new Error(`${program} ended: ${text}`)));
   });
   return { port: match[1], stop: () => (children.delete(child), child.kill("SIGKILL"), once(child, "exit")) };
@@ -45,12 +46,18 @@ export async function start(program, args, ready) {
 
 export async function startRedis(port) {
   port ??= await freePort();
-  const { stop } = await start("redis-server", ["--port", port, "--bind", "127.0.0.1", "--save", ""], /Ready to accept/);
+  const { stop } = await start(
+    "redis-server",
+    ["--port", port, "--bind", "127.0.0.1", "--save", ""],
+    /Ready to accept/,
+  );
   return { port, stop, url: `redis://127.0.0.1:${port}` };
 }
 
 export async function worker(name, job) {
-  return JSON.parse((await exec(process.execPath, ["--expose-gc", here(`workers/${name}.js`), JSON.stringify(job)])).stdout);
+  return JSON.parse(
+    (await exec(process.execPath, ["--expose-gc", here(`workers/${name}.js`), JSON.stringify(job)])).stdout,
+  );
 }
 
 /** Runs each contender once a round, each round starting with the next. Gives each figure's median, least and most. */
@@ -63,12 +70,14 @@ export async function interleaved(contenders, rounds, measure) {
     }
   }
   const summarise = (values) => ({ median: values[values.length >> 1], least: values[0], most: values.at(-1) });
-  return (figure) => contenders.map((name) => ({ name, ...summarise(runs[name].map((run) => run[figure]).sort((a, b) => a - b)) }));
+  return (figure) =>
+    contenders.map((name) => ({ name, ...summarise(runs[name].map((run) => run[figure]).sort((a, b) => a - b)) }));
 }
 
 /** Requests a second from wrk, after a warm-up. Every answer must be a 2xx. */
 export async function load(port, flags = []) {
-  const run = async (seconds) => (await exec("wrk", ["-t1", "-c64", `-d${seconds}s`, ...flags, `http://127.0.0.1:${port}/`])).stdout;
+  const run = async (seconds) =>
+    (await exec("wrk", ["-t1", "-c64", `-d${seconds}s`, ...flags, `http://127.0.0.1:${port}/`])).stdout;
   await run(2);
   const report = await run(3);
   if (/Non-2xx|Socket errors/.test(report)) throw new Error(report);

@@ -1,8 +1,18 @@
-const digits = (value) => value.toLocaleString("en-US", { maximumSignificantDigits: 3, notation: value >= 1e4 ? "compact" : "standard" });
+const digits = (value) =>
+  value.toLocaleString("en-US", { maximumSignificantDigits: 3, notation: value >= 1e4 ? "compact" : "standard" });
 const withUnit = (value, { unit = "×" }) => digits(value) + unit;
 /** Above 1, the target is met. */
-const margin = ({ value, target, higherWins }) => (higherWins ? value / target : target / Math.max(value, Number.MIN_VALUE));
-const markdown = (rows) => rows.toSpliced(1, 0, rows[0].map(() => "---")).map((cells) => `| ${cells.join(" | ")} |`).join("\n");
+const margin = ({ value, target, higherWins }) =>
+  higherWins ? value / target : target / Math.max(value, Number.MIN_VALUE);
+const markdown = (rows) =>
+  rows
+    .toSpliced(
+      1,
+      0,
+      rows[0].map(() => "---"),
+    )
+    .map((cells) => `| ${cells.join(" | ")} |`)
+    .join("\n");
 
 export function scoreTable(scores) {
   const row = (score) => [
@@ -15,11 +25,19 @@ export function scoreTable(scores) {
 }
 
 export function figureTables(tables) {
-  const cell = (row) => (!row ? "" : row.least === row.most ? digits(row.median) : `${digits(row.median)} (${digits(row.least)}–${digits(row.most)})`);
+  const cell = (row) =>
+    !row
+      ? ""
+      : row.least === row.most
+        ? digits(row.median)
+        : `${digits(row.median)} (${digits(row.least)}–${digits(row.most)})`;
   return Object.entries(tables)
     .map(([title, columns]) => {
       const names = new Set(Object.values(columns).flatMap((rows) => rows.map(({ name }) => name)));
-      const rows = [...names].map((name) => [name, ...Object.values(columns).map((column) => cell(column.find((row) => row.name === name)))]);
+      const rows = [...names].map((name) => [
+        name,
+        ...Object.values(columns).map((column) => cell(column.find((row) => row.name === name))),
+      ]);
       return markdown([[title, ...Object.keys(columns)], ...rows]);
     })
     .join("\n\n");

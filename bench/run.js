@@ -7,9 +7,14 @@ import { exec, here } from "./harness.js";
 import { MEASURES } from "./measures.js";
 import { chart, figureTables, scoreTable } from "./report.js";
 
-const { values, positionals } = parseArgs({ allowPositionals: true, options: { rounds: { type: "string", default: "5" }, write: { type: "boolean" } } });
-if (positionals.some((name) => !MEASURES[name])) throw new Error(`The measures are: ${Object.keys(MEASURES).join(", ")}.`);
-if (values.write && positionals.length > 0) throw new Error("--write replaces all the figures, so it takes a whole run.");
+const { values, positionals } = parseArgs({
+  allowPositionals: true,
+  options: { rounds: { type: "string", default: "5" }, write: { type: "boolean" } },
+});
+if (positionals.some((name) => !MEASURES[name]))
+  throw new Error(`The measures are: ${Object.keys(MEASURES).join(", ")}.`);
+if (values.write && positionals.length > 0)
+  throw new Error("--write replaces all the figures, so it takes a whole run.");
 const advice = installPrograms(["redis-server", "nginx", "wrk"]);
 if (advice) throw new Error(advice);
 process.env.PATH += ":/usr/sbin";
@@ -26,7 +31,13 @@ for (const name of positionals.length > 0 ? positionals : Object.keys(MEASURES))
 if (values.write) {
   const page = here("../docs/benchmarks.md");
   const figures = `${scoreTable(scores)}\n\nThe figures behind them, as median (least–most):\n\n${figureTables(tables)}`;
-  writeFileSync(page, readFileSync(page, "utf8").replace(/(<!-- figures -->)[^]*(<!-- end of figures -->)/, (_, start, end) => `${start}\n\n${figures}\n\n${end}`));
+  writeFileSync(
+    page,
+    readFileSync(page, "utf8").replace(
+      /(<!-- figures -->)[^]*(<!-- end of figures -->)/,
+      (_, start, end) => `${start}\n\n${figures}\n\n${end}`,
+    ),
+  );
   writeFileSync(here("../docs/images/benchmarks.svg"), chart(scores));
   await exec("npx", ["prettier", "--write", page]);
 }

@@ -15,7 +15,10 @@ export function installPrograms(programs) {
   if (programs.some(lacks) && process.getuid?.() === 0 && existsSync("/etc/debian_version")) {
     const packages = packagesOf(programs.filter(lacks));
     console.log(`Installing system packages: ${packages.join(" ")}`);
-    const options = { stdio: ["ignore", "ignore", "inherit"], env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" } };
+    const options = {
+      stdio: ["ignore", "ignore", "inherit"],
+      env: { ...process.env, DEBIAN_FRONTEND: "noninteractive" },
+    };
     try {
       execFileSync("apt-get", ["update"], options);
       execFileSync("apt-get", ["install", "-y", "--no-install-recommends", ...packages], options);
@@ -24,5 +27,7 @@ export function installPrograms(programs) {
     }
   }
   const missing = programs.filter(lacks);
-  return missing.length > 0 ? `Missing: ${missing.join(", ")}. On Debian or Ubuntu: sudo apt-get install ${packagesOf(missing).join(" ")}` : undefined;
+  return missing.length > 0
+    ? `Missing: ${missing.join(", ")}. On Debian or Ubuntu: sudo apt-get install ${packagesOf(missing).join(" ")}`
+    : undefined;
 }

@@ -11,7 +11,10 @@ const no = (refusal) => {
 
 async function tidegateRules(algorithm, { limit, windowMs }, names, store) {
   const { createLimiter } = await import("../../dist/index.mjs");
-  return createLimiter({ rules: Object.fromEntries(names.map((name) => [name, { algorithm, limit, window: `${windowMs}ms` }])) }, { store });
+  return createLimiter(
+    { rules: Object.fromEntries(names.map((name) => [name, { algorithm, limit, window: `${windowMs}ms` }])) },
+    { store },
+  );
 }
 
 const tidegateInMemory = (algorithm) => async (terms) => {
@@ -40,7 +43,10 @@ export const inMemory = {
     return (key) => store.increment(key).then(judge);
   },
   "rate-limiter-flexible"({ limit, windowMs }) {
-    const limiter = new (require("rate-limiter-flexible").RateLimiterMemory)({ points: limit, duration: windowMs / 1000 });
+    const limiter = new (require("rate-limiter-flexible").RateLimiterMemory)({
+      points: limit,
+      duration: windowMs / 1000,
+    });
     return (key) => limiter.consume(key).then(yes, no);
   },
 };
@@ -60,11 +66,18 @@ async function tidegateOnRedis(terms, names) {
 }
 
 function flexibleOnRedis(storeClient, { limit, windowMs }, keyPrefix) {
-  return new (require("rate-limiter-flexible").RateLimiterRedis)({ storeClient, keyPrefix, points: limit, duration: windowMs / 1000 });
+  return new (require("rate-limiter-flexible").RateLimiterRedis)({
+    storeClient,
+    keyPrefix,
+    points: limit,
+    duration: windowMs / 1000,
+  });
 }
 
 export function expressRedisStore(client) {
-  return new (require("rate-limit-redis").RedisStore)({ sendCommand: (command, ...args) => client[command.toLowerCase()](...args) });
+  return new (require("rate-limit-redis").RedisStore)({
+    sendCommand: (command, ...args) => client[command.toLowerCase()](...args),
+  });
 }
 
 const withOwnClient = {
@@ -75,14 +88,17 @@ const withOwnClient = {
   },
   "@fastify/rate-limit"(client, { limit, windowMs }) {
     const store = new (require("@fastify/rate-limit/store/RedisStore"))(false, false, client);
-    return (key) => new Promise((resolve) => store.incr(key, (error, { current }) => resolve(current <= limit), windowMs, limit));
+    return (key) =>
+      new Promise((resolve) => store.incr(key, (error, { current }) => resolve(current <= limit), windowMs, limit));
   },
   "rate-limiter-flexible"(client, terms) {
     const limiter = flexibleOnRedis(client, terms, "r");
     return (key) => limiter.consume(key).then(yes, no);
   },
   "rate-limiter-flexible union"(client, terms) {
-    const union = new (require("rate-limiter-flexible").RateLimiterUnion)(...["a", "b", "c"].map((name) => flexibleOnRedis(client, terms, name)));
+    const union = new (require("rate-limiter-flexible").RateLimiterUnion)(
+      ...["a", "b", "c"].map((name) => flexibleOnRedis(client, terms, name)),
+    );
     return (key) => union.consume(key).then(yes, no);
   },
 };

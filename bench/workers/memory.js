@@ -3,7 +3,11 @@ import { inMemory } from "./contenders.js";
 import { addressOf, expectAdmitted, finish, job, keyAt, WINDOW_MS } from "./work.js";
 
 const { contender, keys, passes } = job;
-const used = () => (globalThis.gc(), globalThis.gc(), process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers);
+const used = () => (
+  globalThis.gc(),
+  globalThis.gc(),
+  process.memoryUsage().heapUsed + process.memoryUsage().arrayBuffers
+);
 
 async function run(ask, from, to) {
   let admitted = 0;

@@ -4,7 +4,11 @@ import { addressOf, expectAdmitted, finish, job, keyAt, WINDOW_MS } from "./work
 
 const { contender, url, keys, calls, inFlight, limit = calls / keys } = job;
 const admin = await redisClient(url);
-const cpuSeconds = async () => [...(await admin.info("cpu")).matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)].reduce((sum, [, text]) => sum + Number(text), 0);
+const cpuSeconds = async () =>
+  [...(await admin.info("cpu")).matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)].reduce(
+    (sum, [, text]) => sum + Number(text),
+    0,
+  );
 await admin.flushall();
 const ask = await onRedis[contender]({ limit, windowMs: WINDOW_MS, url });
 

@@ -9,7 +9,10 @@ let served = 0;
 const answer = (headers) => String((served += Number(headers["x-forwarded-for"] === checkedClient)));
 
 async function tidegate(settings) {
-  const [{ createLimiter }, { redisStore }] = await Promise.all([import("../../dist/index.mjs"), import("../../dist/redis.mjs")]);
+  const [{ createLimiter }, { redisStore }] = await Promise.all([
+    import("../../dist/index.mjs"),
+    import("../../dist/redis.mjs"),
+  ]);
   const rules = { default: { algorithm: "fixed-window", limit, window: `${WINDOW_MS}ms` } };
   return createLimiter({ ...settings, rules }, { store: url && redisStore(url, { secret: "a secret" }) });
 }
@@ -25,7 +28,9 @@ async function expressApp() {
     app.use((await import("express-rate-limit")).rateLimit({ limit, windowMs: WINDOW_MS, validate: false, store }));
   }
   // An IPv6 socket on loopback sees its peers as a dual-stack listener does, as ::ffff:127.0.0.1.
-  const server = app.get("/", (request, response) => response.send(answer(request.headers))).listen(0, "::ffff:127.0.0.1");
+  const server = app
+    .get("/", (request, response) => response.send(answer(request.headers)))
+    .listen(0, "::ffff:127.0.0.1");
   await new Promise((resolve) => server.once("listening", resolve));
   return server;
 }
@@ -33,11 +38,20 @@ async function expressApp() {
 async function fastifyApp() {
   const app = Fastify({ trustProxy: "loopback" });
   if (contender === "Tidegate") {
-    await app.register((await import("../../dist/fastify.mjs")).rateLimit, { limiter: await tidegate({ trustedProxies: ["loopback"] }) });
+    await app.register((await import("../../dist/fastify.mjs")).rateLimit, {
+      limiter: await tidegate({ trustedProxies: ["loopback"] }),
+    });
   } else if (contender !== "no limiter") {
-    await app.register(import("@fastify/rate-limit"), { max: limit, timeWindow: WINDOW_MS, cache: 20_000, redis: url && (await peersClient()) });
+    await app.register(import("@fastify/rate-limit"), {
+      max: limit,
+      timeWindow: WINDOW_MS,
+      cache: 20_000,
+      redis: url && (await peersClient()),
+    });
   }
-  await app.get("/", (request, reply) => void reply.send(answer(request.headers))).listen({ port: 0, host: "127.0.0.1" });
+  await app
+    .get("/", (request, reply) => void reply.send(answer(request.headers)))
+    .listen({ port: 0, host: "127.0.0.1" });
   return app.server;
 }
 

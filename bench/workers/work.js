@@ -10,7 +10,8 @@ const STRIDES = [1, 617, 839, 383, 941, 223, 739];
 export const keyAt = (call, keys) => ((call % keys) * STRIDES[Math.floor(call / keys) % STRIDES.length]) % keys;
 
 export function expectAdmitted(admitted, expected) {
-  if (admitted !== expected) throw new Error(`${job.contender} admitted ${admitted}, and should have admitted ${expected}.`);
+  if (admitted !== expected)
+    throw new Error(`${job.contender} admitted ${admitted}, and should have admitted ${expected}.`);
 }
 
 export function finish(figures) {

@@ -25,12 +25,14 @@ export interface Budget {
   /** On this instance. */
   denials: number;
   lastDeniedAgoMs: number | null;
-  /** `null` if the key is not known here, or is unlimited. */
-  usage: { used: number; of: number; resetMs: number } | null;
+  /** `null` during a lockout, or if the store is away. `of` is `null` if the limit is unlimited, or depends on something that is not known. */
+  usage: { used: number; of: number | null; resetMs: number } | null;
 }
 
 export interface Findings {
   budgets: Budget[];
+  /** There may be more than are listed. */
+  truncated: boolean;
   degraded: boolean;
 }
 

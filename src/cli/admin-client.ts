@@ -1,8 +1,8 @@
 import type { Command } from "commander";
+import ms from "ms";
 import type { Budget, Findings } from "../admin/api.js";
 import { requireToken } from "../admin/token.js";
 import { messageOf } from "../errors.js";
-import { formatDuration } from "../rules/duration.js";
 import { plural, printable } from "../text.js";
 import { collectPairs, type Pair, parseHttpUrl } from "./arguments.js";
 
@@ -50,20 +50,22 @@ export async function askAdmin(route: "inspect" | "reset", pairs: Pair[], admin:
     );
   }
   if (result.degraded)
-    console.error("tidegate: Redis is away, so this is one instance's view. A reset reaches Redis when it is back.");
+    console.error(
+      "tidegate: Redis is away, so this is one instance's view. Whatever is cleared now is cleared there when it is back.",
+    );
   return result as Findings;
 }
 
-const inSeconds = (length: number): string => formatDuration(Math.ceil(length / 1000) * 1000);
+const roughly = (length: number): string => ms(Math.ceil(length / 1000) * 1000, { long: true });
 
 export function describeBudget({ rule, key, usage, lockedForMs, denials }: Budget): string {
   const facts = [
-    lockedForMs > 0 && `locked out for ${inSeconds(lockedForMs)}`,
-    lockedForMs === 0 &&
-      usage &&
-      `${usage.used} of ${usage.of} used${usage.resetMs > 0 ? `, more in ${inSeconds(usage.resetMs)}` : ""}`,
+    lockedForMs > 0 && `locked out for ${roughly(lockedForMs)}`,
+
+    usage &&
+      `${usage.used}${usage.of === null ? "" : ` of ${usage.of}`} used${usage.resetMs > 0 ? `, more in ${roughly(usage.resetMs)}` : ""}`,
     denials > 0 && `${plural(denials, "denial")} on this instance`,
   ];
   const values = Object.entries(key).map(([name, value]) => `${name}=${value ?? "(on another instance)"}`);
-  return printable(`${rule}  ${values.join(" ")}  ${facts.filter(Boolean).join("; ") || "unlimited"}`);
+  return printable(`${rule}  ${values.join(" ")}  ${facts.filter(Boolean).join("; ") || "usage unknown"}`);
 }

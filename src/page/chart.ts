@@ -57,6 +57,7 @@ export function drawChart(
         {
           ...axis,
           size: 44,
+          space: 20,
           incrs: wholeNumbers,
           ...(scales && {
             grid: { show: false },

@@ -134,6 +134,7 @@ const policies: Check[] = [
         })),
         [{ ...locked, remainingMs: true }],
       );
+      equal((await store.peekFingerprint({ ...claim, key, cost: 0 }, clock))?.remaining, 0);
       equal(await store.resetFingerprint(claim.rule, key, clock), true);
       await store.lockouts.remove(locked);
       equal([await store.lockouts.find([part], 10, clock), await trial.left(claim)], [[], 1]);

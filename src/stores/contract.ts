@@ -117,6 +117,8 @@ export interface Store {
   fingerprint(text: string): string;
   /** `reset`, for a key of which only the fingerprint is known. */
   resetFingerprint(rule: StoredRule, fingerprint: string, clock: Clock): Eventually<boolean>;
+  /** A trial of one claim whose `key` is a fingerprint. Gives nothing if the store is away. */
+  peekFingerprint(claim: Claim, clock: Clock): Eventually<Verdict | undefined>;
   readonly lockouts: LockoutIndex;
   /** How many of a rule's keys are in this process's memory. */
   keysHeld(rule: StoredRule): number;

@@ -3,6 +3,8 @@ import { Gauge, Registry } from "prom-client";
 import { describe, expect, test, vi } from "vitest";
 import { adminHandler, registerMetrics } from "../../src/admin.ts";
 import { memoryStore } from "../../src/index.ts";
+import { answerOk } from "../support/apps/app.js";
+import { node } from "../support/apps/node.js";
 import { rulesFile, startGateway, tidegate } from "../support/cli.js";
 import { freePort, listen, send, statusOf } from "../support/http.js";
 import { atOnce, HOUR, tally, testLimiter, times } from "../support/limiter.js";
@@ -86,6 +88,7 @@ describe("safe by default", () => {
       { pairs: {} },
       { search: "ann" },
       { pairs: { username: "ann" } },
+      { pairs: { ip: "203.0.113.1", "body.usrname": "ann" } },
       { pairs: { ip: 1 } },
       { pairs: { ip: "x".repeat(20_000) } },
     ]) {
@@ -121,8 +124,8 @@ describe("finding and resetting", () => {
       { rule: "name", usage: { used: 2, of: 9 } },
     ]);
     expect(JSON.stringify(found)).not.toMatch(/annabelle/i);
-    expect((await budgets("inspect", { client: found[0].id })).map(({ rule, usage }) => [rule, usage.used])).toEqual([
-      ["login", 1],
+    expect((await budgets("inspect", { client: found[0].id })).map(({ rule, usage }) => [rule, usage?.used])).toEqual([
+      ["login", undefined],
       ["name", 2],
       ["address", 3],
     ]);
@@ -148,6 +151,46 @@ describe("finding and resetting", () => {
     expect(await budgets("reset", { pairs: { "body.username": "ann" } })).toEqual([]);
     expect((await limiter.peek("everyone", [], { cost: 0 })).remaining).toBe(98);
     expect(logs).toEqual(Array(4).fill(expect.stringMatching(/^tidegate: Reset by 127\.0\.0\.1: (?!.*ann)/)));
+  });
+
+  test("usage is the true count, against the limit in force if that is known", async () => {
+    const api = { key: "user.id", limit: 2, window: "1h" };
+    const { limiter, budgets } = await admin(testLimiter({ rules: { api } }));
+    const usage = async (query) => (await budgets("inspect", query))[0].usage;
+    await times(3, () => limiter.consume("api", "ann"));
+    limiter.update({ rules: { api: { ...api, limit: 5 } } });
+    expect(await usage({})).toMatchObject({ used: 2, of: 5 });
+    limiter.update({ rules: { api: { ...api, overrides: [{ match: { "user.plan": "pro" }, limit: 100 }] } } });
+    await limiter.consume("api", "ann", { cost: 8, attributes: { "user.plan": "pro" } });
+    expect([
+      await usage({ search: "ann" }),
+      await usage({ pairs: { "user.id": "ann", "user.plan": "pro" } }),
+    ]).toMatchObject([{ used: 10, of: null }, { of: 100 }]);
+  });
+
+  test("an address finds the keys in which it stood in", async () => {
+    const context = await admin(
+      testLimiter({ rules: { r: { key: "user.id", limit: 1, window: "1m", lockout: "1h" } } }),
+    );
+    const app = await node.serve({ limiter: context.limiter, handler: answerOk });
+    await times(2, () => statusOf(app, "/"));
+    expect(await context.budgets("reset", { pairs: { ip: "127.0.0.1" } })).toHaveLength(1);
+    expect(await statusOf(app, "/")).toBe(200);
+  });
+
+  test.skipIf(noRedis)("a frozen Redis is reported, invents no usage, and leaves no phantom lockout", async () => {
+    const server = await startRedis();
+    const both = { ...rules, sms: { key: "body.phone", limit: 1, window: "1m", onStoreError: "deny" } };
+    const [a, b] = await times(2, () => admin(redisLimiter(server.url, both, { timeout: 250 })));
+    await lockOut(a.limiter, "203.0.113.1", "ann");
+    await expect.poll(() => b.budgets("inspect", {})).toHaveLength(1);
+    server.freeze();
+    expect((await b.call("POST /api/inspect", {})).json.degraded).toBe(true);
+    expect(await b.budgets("inspect", { search: "carl" })).toEqual([]);
+    expect(await a.budgets("reset", { pairs: { "body.username": "ann" } })).toHaveLength(1);
+    server.thaw();
+    for (const instance of [a, b]) await instance.recovery("everyone");
+    expect(await b.budgets("inspect", {})).toEqual([]);
   });
 
   test.skipIf(noRedis)("with Redis, any instance finds a lockout; the index expires, and shows no value", async () => {

@@ -14,5 +14,10 @@ export default function setUp() {
   const advice = installPrograms(Object.keys(SUITES));
   if (!advice) return;
   if (process.env.CI === "true") throw new Error(advice);
-  console.warn(`${advice}\nSkipping: ${Object.keys(SUITES).filter(lacks).map((program) => SUITES[program]).join("; ")}.`);
+  console.warn(
+    `${advice}\nSkipping: ${Object.keys(SUITES)
+      .filter(lacks)
+      .map((program) => SUITES[program])
+      .join("; ")}.`,
+  );
 }

@@ -6,7 +6,7 @@ import { roughly, type Texts } from "./texts.js";
 
 function standing({ lockedForMs, usage }: Budget, t: Texts): string | undefined {
   if (lockedForMs > 0) return t.lockedFor(roughly(lockedForMs, t));
-  if (!usage || usage.used < usage.of) return undefined;
+  if (!usage || usage.used < (usage.of ?? Infinity)) return undefined;
   return usage.resetMs > 0 ? t.spentFor(roughly(usage.resetMs, t)) : t.spent;
 }
 
@@ -36,12 +36,14 @@ function Row({
         {Object.keys(key).length === 0 && <div>{t.everyone}</div>}
       </div>
       <div>
-        <div class={blocked && "denied"}>{blocked ?? t.notBlocked}</div>
-        {usage && budget.lockedForMs === 0 && <div class="quiet">{t.used(usage.used, usage.of)}</div>}
+        <div class={blocked && "denied"}>
+          {blocked ?? (!usage ? t.unknownUsage : usage.of === null ? t.unknownLimit : t.notBlocked)}
+        </div>
+        {usage && <div class="quiet">{t.used(usage.used, usage.of)}</div>}
         {lastDeniedAgoMs !== null && <div class="quiet">{t.denials(denials, roughly(lastDeniedAgoMs, t))}</div>}
       </div>
       <div class="actions">
-        {onUsage && usage && (
+        {onUsage && !Object.values(key).includes(null) && (
           <button type="button" aria-describedby={id} onClick={onUsage}>
             {t.usage}
           </button>
@@ -62,6 +64,9 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
   const { result, error } = usePolled<Findings>(token, "inspect", query);
   const isNarrowed = Object.keys(query).length > 0;
 
+  const explain = (failure: unknown): string => (failure instanceof Refused ? failure.message : t.unreachable);
+  const notice = error ? explain(error) : message || (result?.truncated ? t.truncated : "");
+
   const show = (next: Query): void => {
     setMessage("");
     setQuery(next);
@@ -74,7 +79,7 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
   const reset = async ({ id, rule }: Budget): Promise<void> => {
     const outcome = await call<Findings>(token, "reset", { ...query, only: id }).then(
       ({ budgets }) => (budgets.length > 0 ? t.didReset(rule) : t.nothingToReset),
-      (failure: unknown) => (failure instanceof Refused ? failure.message : t.unreachable),
+      explain,
     );
     // The usage view hangs on its first budget, which a reset forgets.
     showAndFocus(
@@ -113,8 +118,8 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
           </button>
         )}
       </form>
-      <p role="status" class={message || error instanceof Refused ? "notice" : undefined}>
-        {error instanceof Refused ? error.message : message}
+      <p role="status" class={notice && "notice"}>
+        {notice}
       </p>
       {result?.budgets.length === 0 && <p class="quiet empty">{isNarrowed ? t.notFound : t.nobody}</p>}
       <ul class="budgets">

@@ -28,7 +28,8 @@ export async function call<Result>(token: string, route: string, body?: object):
 /** Keeps calling while the page is visible. A new `body` object asks again at once. */
 
 export function usePolled<Result>(token: string, route: string, body?: object): { result?: Result; error?: Error } {
-  const [state, setState] = useState<{ result?: Result; error?: Error }>({});
+  const [state, setState] = useState<{ asked?: string; result?: Result; error?: Error }>({});
+  const asked = JSON.stringify([route, body]);
   useEffect(() => {
     const stopped = new AbortController();
     let timer: number;
@@ -41,7 +42,7 @@ export function usePolled<Result>(token: string, route: string, body?: object): 
             )
           : {};
       if (stopped.signal.aborted) return;
-      setState((before) => ({ ...before, ...next }));
+      setState((before) => ({ ...(before.asked === asked && before), ...next, asked }));
       timer = window.setTimeout(() => void poll(false), POLL_MS);
     };
     void poll(true);
@@ -50,5 +51,6 @@ export function usePolled<Result>(token: string, route: string, body?: object): 
       clearTimeout(timer);
     };
   }, [token, route, body]);
-  return state;
+  // The answer to an earlier question would be about someone else.
+  return state.asked === asked ? state : {};
 }

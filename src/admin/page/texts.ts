@@ -26,7 +26,10 @@ const english = {
   spentFor: (time: string) => `Spent; more in ${time}`,
   spent: "Spent",
   notBlocked: "Not blocked",
-  used: (used: number, of: number) => `${used} of ${of} used`,
+  unknownUsage: "Usage is unknown while Redis is away",
+  unknownLimit: "The limit depends on an override",
+  truncated: "Only the latest are listed. Search finds the rest.",
+  used: (used: number, of: number | null) => (of === null ? `${used} used` : `${used} of ${of} used`),
   denials: (count: number, ago: string) => `Denied ${count === 1 ? "once" : `${count} times`} here, last ${ago} ago`,
   usage: "Usage",
   reset: "Reset",
@@ -49,7 +52,18 @@ const english = {
 
 export type Texts = typeof english;
 
-const PERIODS: Record<string, string> = { day: "天", week: "周", month: "月" };
+const CHINESE_UNITS: Record<string, string> = {
+  ms: "毫秒",
+  s: "秒",
+  m: "分钟",
+  h: "小时",
+  d: "天",
+  day: "天",
+  week: "周",
+  month: "月",
+};
+const inChinese = (span: string): string =>
+  span.replace(/(\d*)(\w+)/, (_, count: string, unit: string) => (count && ` ${count} `) + CHINESE_UNITS[unit]!);
 
 const chinese: Texts = {
   tag: "zh-CN",
@@ -77,7 +91,10 @@ const chinese: Texts = {
   spentFor: (time) => `额度已用完，${time}后恢复`,
   spent: "额度已用完",
   notBlocked: "未受限",
-  used: (used, of) => `已用 ${used} / ${of}`,
+  unknownUsage: "Redis 不可用，用量未知",
+  unknownLimit: "额度取决于例外设置",
+  truncated: "只列出了最近的一部分，其余请用搜索。",
+  used: (used, of) => (of === null ? `已用 ${used}` : `已用 ${used} / ${of}`),
   denials: (count, ago) => `本实例拒绝 ${count} 次，最近一次在 ${ago}前`,
   usage: "用量",
   reset: "重置",
@@ -92,10 +109,10 @@ const chinese: Texts = {
   everyRequest: "所有请求",
   byName: "仅按名称应用",
   shadow: "影子模式",
-  lockout: (time) => `锁定 ${time}`,
+  lockout: (time) => `锁定${inChinese(time)}`,
   overrides: (count) => `${count} 条例外额度`,
   limit: ({ limit, per, countsFailures, key }) =>
-    `${key.length > 0 ? `每个 ${key.join(" + ")} ` : "所有人合计"}${per === null ? `同时 ${limit} 个` : `每${PERIODS[per] ?? ` ${per}`} ${limit} 次${countsFailures ? "失败" : ""}`}`,
+    `${key.length > 0 ? `每个 ${key.join(" + ")} ` : "所有人合计"}${per === null ? `同时 ${limit} 个` : `每${inChinese(per)} ${limit} 次${countsFailures ? "失败" : ""}`}`,
 };
 
 export const textsFor = (language: string): Texts => (language.startsWith("zh") ? chinese : english);

@@ -90,6 +90,10 @@ export class MemoryStore implements Store {
     return this.reset(rule, fingerprint, clock);
   }
 
+  peekFingerprint(claim: Claim, clock: Clock): Verdict | undefined {
+    return this.take([claim], clock, true)[0];
+  }
+
   keysHeld(rule: StoredRule): number {
     return this.tables.find(rule)?.size ?? 0;
   }

@@ -199,7 +199,8 @@ export class Lane {
     return true;
   }
 
-  private trip(error: Error): void {
+  trip(error: Error): void {
+    if (this.state === "closed") return;
     const wasDown = this.state === "down";
     this.state = "down";
     this.silentProbes = 0;

@@ -71,10 +71,10 @@ export class Link implements LaneOwner {
   }
 
   /** Waits out the start-up. */
-  async firstLaneIsUp(): Promise<boolean> {
+  async firstLane(): Promise<Lane> {
     const lane = this.lanes[0]!;
     while (lane.state === "starting") await sleep(POLL_MS);
-    return lane.state === "up" && this.connection.ready;
+    return lane;
   }
 
   onUp(lane: Lane): void {

@@ -38,15 +38,27 @@ export class RedisLockoutIndex implements LockoutIndex {
   /** Resolves to `undefined` if Redis is away, and rejects if it refuses. */
   private async run(...args: string[]): Promise<Reply | undefined> {
     const link = this.link();
-    if (!(await link.firstLaneIsUp())) return undefined;
+    const lane = await link.firstLane();
+    if (lane.state === "up" && !link.connection.ready)
+      lane.trip(link.connection.lastError ?? new Error("The Redis client is not connected"));
+    if (lane.state !== "up") return undefined;
     return new Promise((resolve, reject) => {
-      const timer = backgroundTimeout(resolve as () => void, Math.max(link.timeoutMs, MIN_TIMEOUT_MS));
+      const giveUp = (): void => {
+        // After a stall of our own, the reply may be waiting to be read.
+        setImmediate(() => {
+          if (!answered) lane.trip(new Error("Redis did not answer in time"));
+          resolve(undefined);
+        });
+      };
+      let answered = false;
+      const timer = backgroundTimeout(giveUp, Math.max(link.timeoutMs, MIN_TIMEOUT_MS));
       link.connection
         .run(LOCKOUTS_SCRIPT, [link.names.inTag(0, "lockouts")], args, false)
         .then(resolve, (error: unknown) => {
           reject(withoutArguments(error as Error));
         })
         .finally(() => {
+          answered = true;
           clearTimeout(timer);
         });
     });

@@ -134,6 +134,10 @@ class RedisStore implements Store {
     return (await this.resetInRedis(rule, digest)) ?? false;
   }
 
+  peekFingerprint(claim: Claim): Promise<Verdict | undefined> {
+    return this.link.call(Code.trial, claim, claim.key);
+  }
+
   keysHeld(rule: StoredRule): number {
     return this.fallback.local.keysHeld(rule);
   }
