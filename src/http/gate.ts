@@ -80,10 +80,9 @@ export class Gate<Req> implements Mount<Req> {
       if (error instanceof Unreadable) return this.refuse(error, subject.incoming, visit);
       throw error;
     }
-    const verdicts = this.engine.take(claims, false);
-    if (verdicts instanceof Promise)
-      return verdicts.then((taken) => this.answer(claims, taken, subject.incoming, visit));
-    return this.answer(claims, verdicts, subject.incoming, visit);
+    return this.engine.decide(claims, false, (_claims, verdicts) =>
+      this.answer(claims, verdicts, subject.incoming, visit),
+    );
   }
 
   private answer(claims: readonly RuleClaim[], verdicts: readonly Verdict[], incoming: Incoming, visit: Visit): Answer {

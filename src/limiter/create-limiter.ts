@@ -2,13 +2,14 @@ import { checkOptionNames, TidegateError } from "../errors.js";
 import type { Config } from "../rules/config.js";
 import { readRules } from "../rules/read-rules.js";
 import { needsSettling, type RuleSet } from "../rules/rule.js";
-import type { Verdict } from "../stores/contract.js";
+import type { Eventually } from "../runtime.js";
 import { givenClaim, givenClaims } from "./by-hand.js";
 import type { RuleClaim } from "./claims.js";
 import { type Decision, decisionOf } from "./decision.js";
 import { Engine } from "./engine.js";
 import type { Ask, AskOptions, Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
 import { givenEnding } from "./outcome.js";
+import { Shortcut } from "./shortcut.js";
 
 type Target = string | readonly Ask[];
 
@@ -76,18 +77,28 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
   }
   const engine = new Engine(ruleSet, options);
 
+  const shortcut = new Shortcut(engine);
+  const consume = (target: Target, key?: Key, askOptions?: AskOptions): Eventually<Decision> => {
+    const claims = claimsToConsume(engine, target, key, askOptions);
+    return engine.decide(claims, false, decisionOf);
+  };
+
   const limiter: Limiter = {
-    async consume(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
-      const claims = claimsToConsume(engine, target, key, askOptions);
-      const verdicts = engine.take(claims, false);
-      return decisionOf(claims, verdicts instanceof Promise ? await verdicts : verdicts);
+    consume(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
+      // Not `async`, which would cost a decision from Redis two more promises.
+      try {
+        return Promise.resolve(
+          (askOptions === undefined ? shortcut.consume(target, key) : undefined) ?? consume(target, key, askOptions),
+        );
+      } catch (error) {
+        return Promise.reject(error as Error);
+      }
     },
     consumeSync(target: Target, key?: Key, askOptions?: AskOptions): Decision {
-      if (!engine.store.synchronous) {
-        throw new TidegateError("TG_NOT_SYNC", 'consumeSync needs the memory store. Use "await limiter.consume(...)".');
-      }
-      const claims = claimsToConsume(engine, target, key, askOptions);
-      return decisionOf(claims, engine.take(claims, false) as Verdict[]);
+      const decision = askOptions === undefined ? shortcut.consume(target, key) : undefined;
+      if (decision) return decision;
+      if (engine.store.synchronous) return consume(target, key, askOptions) as Decision;
+      throw new TidegateError("TG_NOT_SYNC", 'consumeSync needs the memory store. Use "await limiter.consume(...)".');
     },
     async reserve(target: Target, key?: Key, askOptions?: AskOptions): Promise<Reservation> {
       return reserve(engine, claimsFor(engine, target, key, askOptions, true));

@@ -2,6 +2,7 @@ import { messageOf, TidegateError } from "../errors.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { andThen, type Eventually, putLatest } from "../runtime.js";
 import {
+  blankVerdict,
   type Clock,
   type LockedKey,
   MAX_KEPT_KEY_LENGTH,
@@ -27,10 +28,6 @@ export interface Observer {
 const MAX_LOCKED_HERE = 1000;
 
 const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
-
-function unlimitedVerdict(): Verdict {
-  return { retryAfterMs: 0, remaining: Infinity, resetMs: 0, lockedForMs: 0, receipt: 0, at: 0, fallback: undefined };
-}
 
 function keyEvent({ rule, key }: RuleClaim): KeyEvent {
   return {
@@ -106,6 +103,11 @@ export class Engine implements StoreHost {
 
   readonly rules = (): readonly Rule[] => this.ruleSet.rules;
 
+  /** Whether anything listens to ordinary decisions. */
+  get isWatched(): boolean {
+    return this.observers.length > 0 || this.events.listeners.denied.length > 0;
+  }
+
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void {
     this.events.emit(name, event as LimiterEvents[Name]);
   }
@@ -126,12 +128,22 @@ export class Engine implements StoreHost {
 
   /** Gives a verdict for each claim, and charges all of them or none. A trial charges and reports nothing. */
   take(claims: readonly RuleClaim[], trial: boolean): Eventually<Verdict[]> {
+    return this.decide(claims, trial, (_claims, verdicts) => verdicts);
+  }
+
+  /** `take`, with its next step in the same turn: each promise between them would cost as much as the step. */
+  decide<Result>(
+    claims: readonly RuleClaim[],
+    trial: boolean,
+    next: (claims: readonly RuleClaim[], verdicts: Verdict[]) => Result,
+  ): Eventually<Result> {
     this.checkOpen();
     const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
     const startedAt = this.observers.length > 0 ? performance.now() : 0;
     const taken = limited.length > 0 ? this.store.take(limited, this.clock, trial) : [];
-    if (taken instanceof Promise) return taken.then((verdicts) => this.conclude(claims, verdicts, trial, startedAt));
-    return this.conclude(claims, taken, trial, startedAt);
+    if (taken instanceof Promise)
+      return taken.then((verdicts) => next(claims, this.conclude(claims, verdicts, trial, startedAt)));
+    return next(claims, this.conclude(claims, taken, trial, startedAt));
   }
 
   lockedKeyOf({ rule, key }: RuleClaim): LockedKey {
@@ -191,7 +203,7 @@ export class Engine implements StoreHost {
     const verdicts =
       taken.length === claims.length
         ? taken
-        : claims.map((claim) => (isLimited(claim) ? taken[next++]! : unlimitedVerdict()));
+        : claims.map((claim) => (isLimited(claim) ? taken[next++]! : { ...blankVerdict(), remaining: Infinity }));
     if (trial) return verdicts;
     if (startedAt > 0 && claims.length > 0) {
       const storeMs = performance.now() - startedAt;

@@ -124,6 +124,10 @@ export interface Store {
   keysHeld(rule: StoredRule): number;
 }
 
+export function blankVerdict(): Verdict {
+  return { retryAfterMs: 0, remaining: 0, resetMs: 0, lockedForMs: 0, receipt: 0, at: 0, fallback: undefined };
+}
+
 /** Whether the verdicts of one `take` let the request pass. */
 export function isGranted(claims: readonly Claim[], verdicts: readonly Verdict[]): boolean {
   for (let i = 0; i < claims.length; i++) {

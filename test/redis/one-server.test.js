@@ -83,12 +83,12 @@ describe.skipIf(noRedis)("on one server", () => {
   test("counts in format 1 keep opening", async () => {
     const server = await startRedis();
     // Three of five spent in a window that ends in 2100; and the same key, under a secret, locked out until then.
-    const window = "03cf000003bb2cc3d80001";
-    await server.call("set", "tidegate:v1:{pv}:login:OVv_aMFx:FPoqc2B23kGWYoL9aqdzuZ", Buffer.from(window, "hex"));
+    const head = Buffer.from(new Float64Array([3, Date.UTC(2100, 0), 1, 0]).buffer);
+    await server.call("set", "tidegate:v1:{pv}:login:OVv_aMFx:FPoqc2B23kGWYoL9aqdzuZ", head);
     await server.call(
       "set",
       "app:v1:{dt}:login:OVv_aMFx:upH-7zBKrGeRVoDnxX7f_r",
-      Buffer.from(`${window}00cf000003bb2cc3d80000c0c0c0`, "hex"),
+      Buffer.concat([head, Buffer.from("c000cf000003bb2cc3d800c0c0", "hex")]),
     );
     const rules = { login: hourly(5, { algorithm: "fixed-window", key: ["ip", "body.username"], lockout: "1h" }) };
     const key = ["203.0.113.1", "Ann"];

@@ -5,7 +5,7 @@ import { createLimiter } from "../../src/index.ts";
 import { redisStore } from "../../src/redis.ts";
 import { BATCH_SCRIPT } from "../../src/stores/redis/script.ts";
 import { timelines } from "../support/cases.js";
-import { histories, HISTORY_START, play } from "../support/histories.js";
+import { histories, HISTORY_START, play, windowRules } from "../support/histories.js";
 import { freshPrefix, noRedis, shared } from "../support/redis.js";
 
 const CLOCK_LINE = "local now = floor(stamp / 1000)";
@@ -17,7 +17,7 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
   async function onTestClock(time) {
     const client = new Redis(server.url);
     expect(BATCH_SCRIPT.source).toContain(CLOCK_LINE);
-    const sha = await client.script("load", BATCH_SCRIPT.source.replace(CLOCK_LINE, "local now = tonumber(ARGV[5])"));
+    const sha = await client.script("load", BATCH_SCRIPT.source.replace(CLOCK_LINE, "local now = tonumber(ARGV[4])"));
     const evalsha = client.evalsha.bind(client);
     client.evalsha = (_, keyCount, args) => evalsha(sha, keyCount, [...args, time.now]);
     const now = vi.spyOn(performance, "now").mockImplementation(() => time.now - HISTORY_START);
@@ -33,13 +33,48 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
       const limiter = createLimiter({ rules: history.rules }, { store, clock: () => time.now });
       // A repeated denial keeps the other rules' figures as they were, so each call here must reach Lua.
       const fresh = (method) => (asks) => (store?.denials.dropAll(), limiter[method](asks));
-      return play({ ...limiter, reserve: fresh("reserve") }, time, history).finally(limiter.close);
+      return play({ ...limiter, reserve: fresh("reserve"), consume: fresh("consume") }, time, history).finally(
+        limiter.close,
+      );
     };
     await fc.assert(
       fc.asyncProperty(histories, async (history) => {
         expect(await resultsOn(history, newStore())).toEqual(await resultsOn(history));
       }),
       { numRuns: 400, endOnFailure: true },
+    );
+  });
+
+  test("so do calls that share a batch, in which plain claims go the short way and the rest the long way", async () => {
+    const time = {};
+    const newStore = await onTestClock(time);
+    const call = fc.record({
+      method: fc.constantFrom("consume", "consume", "consume", "reserve", "peek"),
+      rules: fc.subarray(["a", "b", "c"], { minLength: 1 }),
+      key: fc.nat(3),
+    });
+    const ticks = fc.array(fc.tuple(fc.nat(120), fc.array(call, { maxLength: 40, size: "max" })), { maxLength: 8 });
+    await fc.assert(
+      fc.asyncProperty(fc.tuple(...Object.values(windowRules)), ticks, async ([a, b, c], batches) => {
+        time.now = HISTORY_START;
+        const store = newStore();
+        const limiters = [store, undefined].map((each) =>
+          createLimiter({ rules: { a, b, c } }, { store: each, clock: () => time.now }),
+        );
+        for (const [gap, calls] of batches) {
+          time.now += gap;
+          store.denials.dropAll();
+          const ask = (limiter) =>
+            Promise.all(
+              calls.map(
+                async ({ method, rules, key }) => (await limiter[method](rules.map((rule) => ({ rule, key })))).rules,
+              ),
+            );
+          expect(await ask(limiters[0])).toEqual(await ask(limiters[1]));
+        }
+        await Promise.all(limiters.map((limiter) => limiter.close()));
+      }),
+      { numRuns: 150, endOnFailure: true },
     );
   });
 

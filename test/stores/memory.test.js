@@ -58,6 +58,18 @@ test("no key is lost below capacity", () => {
   expect([kept, evictions.length]).toEqual([50_000, 0]);
 });
 
+test("a table that spreads over shards keeps its older slots and lockouts", () => {
+  const { limiter, time } = bounded(100_000, { lockout: "1h" });
+  for (let slot = 0; slot < 3; slot++, time.now += 10_000)
+    for (const key of ["slots", "locked", "locked"]) limiter.consumeSync("r", key);
+  for (let i = 0; i < 20_000; i++) limiter.consumeSync("r", `k${i}`);
+  time.now += 30_000;
+  expect(["slots", "locked"].map((key) => limiter.consumeSync("r", key))).toMatchObject([
+    { allowed: true, remaining: 0 },
+    { allowed: false },
+  ]);
+});
+
 test("expired keys make room before any live one goes", () => {
   const { limiter, time, evictions } = bounded(1000);
   for (let i = 0; i < 1000; i++) {

@@ -48,6 +48,7 @@ const asks = fc.uniqueArray(fc.record({ rule: name, key, cost: upTo(3) }), {
 
 const step = fc.oneof(
   { weight: 8, arbitrary: fc.record({ do: fc.constant("reserve"), asks }) },
+  { weight: 6, arbitrary: fc.record({ do: fc.constant("consume"), asks }) },
   { weight: 1, arbitrary: fc.record({ do: fc.constant("peek"), asks }) },
   {
     weight: 5,
@@ -83,7 +84,9 @@ export async function play(limiter, time, { rules, steps }) {
       current = { ...current, [step.rule]: { ...current[step.rule], limit: step.limit } };
       limiter.update({ rules: current });
     } else {
-      const { settle, ...decision } = await limiter[step.do](step.asks);
+      const { settle, ...decision } = await limiter[step.do](step.asks).catch((error) =>
+        error.code === "TG_NEEDS_RESERVE" ? {} : Promise.reject(error),
+      );
       if (settle && decision.allowed) open.push(settle);
       results.push(decision);
     }

@@ -4,13 +4,15 @@ import { clearUsage, type State } from "./state.js";
 
 // What claims and settlements do to one key's state. The Lua twin is stores/redis/lua/budget.lua.
 
+export type Terms = Omit<Claim, "key">;
+
 let lastGeneration = 0;
 
-function lockLeft(state: State, claim: Claim, now: number): number {
+function lockLeft(state: State, claim: Terms, now: number): number {
   return claim.rule.lockoutMs > 0 && state.lockedUntil > now ? state.lockedUntil - now : 0;
 }
 
-function usedNow(algorithm: Algorithm, state: State, claim: Claim, now: number): number {
+function usedNow(algorithm: Algorithm, state: State, claim: Terms, now: number): number {
   const used = state.amount > 0 ? algorithm.used(state, claim.rule, now) : 0;
   if (used > 0) return used;
   clearUsage(state);
@@ -19,7 +21,7 @@ function usedNow(algorithm: Algorithm, state: State, claim: Claim, now: number):
 }
 
 /** The time until the claim fits: 0 if it does, `Infinity` if it never can. */
-export function waitToFit(algorithm: Algorithm, state: State, claim: Claim, now: number): number {
+export function waitToFit(algorithm: Algorithm, state: State, claim: Terms, now: number): number {
   const used = usedNow(algorithm, state, claim, now);
   const target = claim.capacity - claim.cost;
   if (target < 0 || claim.capacity === 0) return Infinity;
@@ -27,7 +29,7 @@ export function waitToFit(algorithm: Algorithm, state: State, claim: Claim, now:
   return Math.max(wait, lockLeft(state, claim, now));
 }
 
-export function charge(algorithm: Algorithm, state: State, claim: Claim, cost: number, now: number): void {
+export function charge(algorithm: Algorithm, state: State, claim: Terms, cost: number, now: number): void {
   if (state.amount === 0) state.generation = lastGeneration = (lastGeneration % 0x3fffffff) + 1;
   if (state.lockedUntil <= now) state.lockedUntil = 0;
   state.capacity = claim.capacity;
@@ -38,7 +40,7 @@ export function charge(algorithm: Algorithm, state: State, claim: Claim, cost: n
  * Starts a lockout, and returns its length or 0. A key that has not been charged since its last
  * lockout gets no other: a retry that comes a little early must not make the advice it had untrue.
  */
-export function lock(state: State, claim: Claim, wait: number, now: number): number {
+export function lock(state: State, claim: Terms, wait: number, now: number): number {
   if (claim.rule.lockoutMs === 0 || state.lockedUntil > 0) return 0;
   const length = Math.max(claim.rule.lockoutMs, wait === Infinity ? 0 : wait);
   state.lockedUntil = now + length;
@@ -46,7 +48,7 @@ export function lock(state: State, claim: Claim, wait: number, now: number): num
 }
 
 /** Fills in what is left of the budget, and when more arrives. */
-export function describe(algorithm: Algorithm, state: State, claim: Claim, verdict: Verdict): void {
+export function describe(algorithm: Algorithm, state: State, claim: Terms, verdict: Verdict): void {
   const now = verdict.at;
   const used = state.amount > 0 ? algorithm.used(state, claim.rule, now) : 0;
   const locked = lockLeft(state, claim, now);

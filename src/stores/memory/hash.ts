@@ -2,7 +2,7 @@ let secret: Int32Array | undefined;
 
 /**
  * A keyed 64-bit hash with the rounds of HalfSipHash-1-3, over UTF-16 code units. The store keeps
- * this in place of the key, so nobody outside may be able to make two keys collide.
+ * this in place of the key, so nobody outside may be able to make two keys collide. The low half is never 0.
  */
 export function hashInto(target: { hashLow: number; hashHigh: number }, key: string): void {
   // Drawn on first use, since workerd gives no randomness while modules load.
@@ -24,7 +24,7 @@ export function hashInto(target: { hashLow: number; hashHigh: number }, key: str
     } else if (round === pairs + 1) {
       v2 ^= 0xee;
     } else if (round === pairs + 4) {
-      target.hashLow = v1 ^ v3;
+      target.hashLow = v1 ^ v3 || 1;
       v1 ^= 0xdd;
     }
     v3 ^= word;

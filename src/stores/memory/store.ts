@@ -1,6 +1,15 @@
 import { checkOptionNames, TidegateError } from "../../errors.js";
-import type { Claim, Clock, Settlement, Store, StoredRule, StoreHost, Verdict } from "../contract.js";
-import { charge, describe, lock, settle, waitToFit } from "./budget.js";
+import {
+  blankVerdict,
+  type Claim,
+  type Clock,
+  type Settlement,
+  type Store,
+  type StoredRule,
+  type StoreHost,
+  type Verdict,
+} from "../contract.js";
+import { charge, describe, lock, settle, type Terms, waitToFit } from "./budget.js";
 import { MemoryLockoutIndex } from "./lockout-index.js";
 import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
 import type { Table } from "./table.js";
@@ -37,23 +46,47 @@ export class MemoryStore implements Store {
   }
 
   take(claims: readonly Claim[], clock: Clock, trial: boolean): Verdict[] {
+    if (claims.length === 1 && !trial)
+      return [this.takeOne(this.tableFor(claims[0]!.rule, clock), claims[0]!, claims[0]!.key, clock, blankVerdict())];
     const now = clock.now();
     const tables: Table[] = [];
     const verdicts: Verdict[] = [];
     let granted = true;
     for (let i = 0; i < claims.length; i++) {
       const claim = claims[i]!;
-      const table = this.tables.open(claim.rule, clock);
-      const verdict = judge(table, (this.states[i] ??= emptyState()), claim, table.timeFor(clock, now));
+      const table = this.tableFor(claim.rule, clock);
+      const state = (this.states[i] ??= emptyState());
+      const verdict = blankVerdict();
+      table.load(claim.key, state);
+      judge(table, state, claim, verdict, table.timeFor(clock, now));
       if (verdict.retryAfterMs > 0 && !claim.rule.shadow) granted = false;
       tables.push(table);
       verdicts.push(verdict);
     }
     for (let i = 0; i < claims.length; i++) {
-      conclude(tables[i]!, this.states[i]!, claims[i]!, verdicts[i]!, granted, trial);
+      const changed = conclude(tables[i]!, this.states[i]!, claims[i]!, verdicts[i]!, granted);
+      if (changed && !trial) tables[i]!.save(this.states[i]!, verdicts[i]!.at);
     }
     if (this.evictions.length > 0) this.reportEvictions();
     return verdicts;
+  }
+
+  /** Good until the rules next change. */
+  tableFor(rule: StoredRule, clock: Clock): Table {
+    return this.tables.open(rule, clock);
+  }
+
+  /** `take` for one claim, into a given verdict. It needs no lists, and finds the key's row once and not twice. */
+  takeOne(table: Table, terms: Terms, key: string, clock: Clock, verdict: Verdict): Verdict {
+    const state = this.states[0]!;
+    const row = table.load(key, state);
+    judge(table, state, terms, verdict, table.timeFor(clock, clock.now()));
+    if (conclude(table, state, terms, verdict, true)) table.saveAt(row, state, verdict.at);
+    if (this.evictions.length === 0) return verdict;
+    // A listener may come back here with the same verdict.
+    const own = { ...verdict };
+    this.reportEvictions();
+    return own;
   }
 
   settle(settlement: Settlement, clock: Clock): number {
@@ -110,22 +143,24 @@ export class MemoryStore implements Store {
   }
 }
 
-function judge(table: Table, state: State, claim: Claim, at: number): Verdict {
-  table.load(claim.key, state);
-  const retryAfterMs = waitToFit(table.algorithm, state, claim, at);
-  return { retryAfterMs, remaining: 0, resetMs: 0, lockedForMs: 0, receipt: 0, at, fallback: undefined };
+function judge(table: Table, state: State, terms: Terms, verdict: Verdict, at: number): void {
+  verdict.at = at;
+  verdict.retryAfterMs = waitToFit(table.algorithm, state, terms, at);
+  verdict.lockedForMs = 0;
+  verdict.receipt = 0;
 }
 
-function conclude(table: Table, state: State, claim: Claim, verdict: Verdict, granted: boolean, trial: boolean): void {
+/** Returns whether the state has changed. */
+function conclude(table: Table, state: State, terms: Terms, verdict: Verdict, granted: boolean): boolean {
   if (verdict.retryAfterMs > 0) {
-    if (!claim.rule.countsFailures) verdict.lockedForMs = lock(state, claim, verdict.retryAfterMs, verdict.at);
+    if (!terms.rule.countsFailures) verdict.lockedForMs = lock(state, terms, verdict.retryAfterMs, verdict.at);
     verdict.retryAfterMs = Math.max(verdict.retryAfterMs, verdict.lockedForMs);
-  } else if (granted && claim.cost > 0) {
-    charge(table.algorithm, state, claim, claim.cost, verdict.at);
+  } else if (granted && terms.cost > 0) {
+    charge(table.algorithm, state, terms, terms.cost, verdict.at);
     verdict.receipt = state.generation;
   }
-  describe(table.algorithm, state, claim, verdict);
-  if (!trial && (verdict.receipt > 0 || verdict.lockedForMs > 0)) table.save(state, verdict.at);
+  describe(table.algorithm, state, terms, verdict);
+  return verdict.receipt > 0 || verdict.lockedForMs > 0;
 }
 
 /** Keeps counts in this process. */

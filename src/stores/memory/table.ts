@@ -29,7 +29,8 @@ const probe = emptyState();
 export class Table {
   size = 0;
   readonly algorithm: Algorithm;
-  private readonly shards: (Shard | undefined)[];
+  /** One until the table is large, so that a quiet rule costs next to nothing. Their number is a power of two. */
+  private shards: Shard[];
   private readonly readsWall: boolean;
 
   constructor(
@@ -39,8 +40,7 @@ export class Table {
   ) {
     this.algorithm = algorithms[rule.algorithm];
     this.readsWall = rule.algorithm === "calendar";
-    const shardCount = 2 ** Math.ceil(Math.log2(Math.ceil(owner.maxKeys / ROWS_PER_SHARD)));
-    this.shards = new Array<Shard | undefined>(Math.min(shardCount, MAX_SHARDS)).fill(undefined);
+    this.shards = this.newShards(1);
   }
 
   /** The time that this rule runs on, given a monotonic reading. */
@@ -48,38 +48,30 @@ export class Table {
     return this.readsWall ? clock.wall() : now;
   }
 
-  /** Fills `state` with what is kept for `key`, which may be nothing. */
-  load(key: string, state: State): void {
+  /** Fills `state` with what is kept for `key`, which may be nothing. Returns its row, for `saveAt`. */
+  load(key: string, state: State): number {
     hashInto(state, key);
-    const shard = this.shards[state.hashHigh & (this.shards.length - 1)];
-    const row = shard ? shard.find(state.hashLow, state.hashHigh) : NO_ROW;
+    const shard = this.shardOf(state);
+    const row = shard.find(state.hashLow, state.hashHigh);
     if (row !== NO_ROW) {
-      shard!.read(row, state);
+      shard.read(row, state);
     } else {
       clearUsage(state);
       state.lockedUntil = 0;
     }
+    return row;
   }
 
   /** Keeps a loaded state, or drops its key if the state is empty. */
   save(state: State, now: number): void {
-    const index = state.hashHigh & (this.shards.length - 1);
-    const shard = (this.shards[index] ??= new Shard(this.rule.algorithm === "token-bucket"));
+    this.saveAt(this.shardOf(state).find(state.hashLow, state.hashHigh), state, now);
+  }
+
+  /** `save`, where nothing has changed the table since `load`. */
+  saveAt(row: number, state: State, now: number): void {
     const expiry = expiryOf(state, this.algorithm, this.rule);
-    let row = shard.find(state.hashLow, state.hashHigh);
-    if (expiry <= now) {
-      if (row !== NO_ROW) this.remove(shard, row);
-      // No sweep may come for this shard, as its other keys can be slots that never expire.
-      shard.shrink();
-      return;
-    }
-    if (row === NO_ROW) {
-      if (shard.full || this.size >= this.owner.maxKeys) this.makeRoom(shard, now);
-      row = shard.add(state.hashLow, state.hashHigh);
-      if (++this.size === 1) this.owner.onFirstKey();
-    }
-    shard.write(row, state);
-    if (expiry < shard.earliestExpiry) shard.earliestExpiry = expiry;
+    if (expiry > now) this.write(row === NO_ROW ? this.add(state, now) : row, state, expiry);
+    else if (row !== NO_ROW) this.drop(this.shardOf(state), row);
   }
 
   /** Sweeps shards until about `budget` rows have been looked at, and returns how many were. */
@@ -88,20 +80,64 @@ export class Table {
     let seen = 0;
     for (const shard of this.shards) {
       if (seen >= budget) break;
-      if (shard) seen += this.sweepShard(shard, now);
+      seen += this.sweepShard(shard, now);
     }
+    if (this.size === 0) this.shards = this.newShards(1);
     return seen;
+  }
+
+  private shardOf(state: State): Shard {
+    return this.shards[state.hashHigh & (this.shards.length - 1)]!;
+  }
+
+  private newShards(count: number): Shard[] {
+    return Array.from({ length: count }, () => new Shard(this.rule.algorithm === "token-bucket"));
+  }
+
+  private write(row: number, state: State, expiry: number): void {
+    const shard = this.shardOf(state);
+    shard.write(row, state);
+    if (expiry < shard.earliestExpiry) shard.earliestExpiry = expiry;
+  }
+
+  private add(state: State, now: number): number {
+    if (this.shardOf(state).full || this.size >= this.owner.maxKeys) this.makeRoom(this.shardOf(state), now);
+    if (this.size >= 2 * ROWS_PER_SHARD && this.shards.length === 1) this.spread();
+    if (++this.size === 1) this.owner.onFirstKey();
+    return this.shardOf(state).add(state.hashLow, state.hashHigh);
+  }
+
+  /** No sweep may come to shrink this shard, as its other keys can be slots that never expire. */
+  private drop(shard: Shard, row: number): void {
+    this.remove(shard, row);
+    shard.shrink();
+  }
+
+  /** Goes from one shard to as many as `maxKeys` will need. */
+  private spread(): void {
+    const [only] = this.shards as [Shard];
+    const count = 2 ** Math.ceil(Math.log2(Math.max(this.size, this.owner.maxKeys) / ROWS_PER_SHARD));
+    this.shards = this.newShards(Math.min(count, MAX_SHARDS));
+    for (let row = 0; row < only.room; row++) {
+      if (!only.isUsed(row)) continue;
+      only.read(row, probe);
+      only.readHash(row, probe);
+      this.write(this.shardOf(probe).add(probe.hashLow, probe.hashHigh), probe, only.earliestExpiry);
+    }
   }
 
   private sweepShard(shard: Shard, now: number): number {
     if (now < shard.earliestExpiry || now < shard.sweptAt + SWEEP_INTERVAL_MS) return 0;
     const seen = shard.size;
     let earliest = Infinity;
-    for (let row = seen - 1; row >= 0; row--) {
+    // Backwards, so that the rows which a removal moves have been seen, and those that were to go are gone.
+    for (let row = shard.room - 1; row >= 0; row--) {
+      if (!shard.isUsed(row)) continue;
       shard.read(row, probe);
       const expiry = expiryOf(probe, this.algorithm, this.rule);
-      if (expiry <= now) this.remove(shard, row);
-      else earliest = Math.min(earliest, expiry);
+      if (expiry > now) earliest = Math.min(earliest, expiry);
+      // A row from the start may wrap around into this one.
+      else this.remove(shard, row++);
     }
     shard.earliestExpiry = earliest;
     shard.sweptAt = now;
@@ -121,12 +157,14 @@ export class Table {
 
     // The hash is keyed, so the newcomer's shard is itself a random part of the table.
     const whole = shard.size <= MAX_SAMPLE_SIZE;
-    const first = Math.floor(Math.random() * shard.size);
+    const first = Math.floor(Math.random() * shard.room);
     let victim = 0;
     let lowest = Infinity;
-    for (let n = 0; n < Math.min(shard.size, MAX_SAMPLE_SIZE); n++) {
-      if (n >= SAMPLE_SIZE && lowest < SPENT && !whole) break;
-      const row = whole ? (first + n) % shard.size : Math.floor(Math.random() * shard.size);
+    for (let tries = 0, sampled = 0; sampled < Math.min(shard.size, MAX_SAMPLE_SIZE); tries++) {
+      if (sampled >= SAMPLE_SIZE && lowest < SPENT && !whole) break;
+      const row = whole ? (first + tries) % shard.room : Math.floor(Math.random() * shard.room);
+      if (!shard.isUsed(row)) continue;
+      sampled++;
       const rank = this.rank(shard, row, now);
       if (rank < lowest) {
         victim = row;

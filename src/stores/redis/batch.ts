@@ -1,8 +1,8 @@
 import { periodEnd } from "../../algorithms/calendar.js";
 import { CONCURRENCY_WAIT_MS } from "../../algorithms/concurrency.js";
-import type { Claim, Verdict } from "../contract.js";
+import type { Claim, StoredRule, Verdict } from "../contract.js";
 
-// The wire form of lua/batch.lua.
+// The wire form that lua/start.lua describes.
 
 export const Status = { done: 0, late: 1, repeated: 2 } as const;
 /** A `part` is a take that starts no lockout. A `recheck` is one that charges nothing. */
@@ -52,13 +52,31 @@ function termsOf({ rule, cost, limit, capacity, held }: Claim, serverNow: number
     limit,
     capacity,
     ends: end && [end, periodEnd(rule, end)],
+    plain: (cost > 0 && !held && !leased) || undefined,
     held: held || undefined,
     shadow: rule.shadow || undefined,
     counts_failures: rule.countsFailures || undefined,
   };
 }
 
-/** Appends the operations' keys to `keys`, and returns the script's other arguments. Equal terms are sent once. */
+const lastTerms = new WeakMap<StoredRule, { claim: Claim; json: string }>();
+
+/** A calendar's terms change with the time; any other rule's are mostly the same as last time. */
+function termsJson(claim: Claim, serverNow: number): string {
+  const last = lastTerms.get(claim.rule);
+  if (last && sameTerms(last.claim, claim)) return last.json;
+  const json = JSON.stringify(termsOf(claim, serverNow));
+  if (claim.rule.algorithm !== "calendar") lastTerms.set(claim.rule, { claim: { ...claim, key: "" }, json });
+  return json;
+}
+
+function isRepeatOf(a: Operation, b: Operation): boolean {
+  if (a.code !== b.code || a.extra || a.claims.length !== b.claims.length) return false;
+  for (let i = 0; i < a.claims.length; i++) if (!sameTerms(a.claims[i]!, b.claims[i]!)) return false;
+  return true;
+}
+
+/** Appends the operations' keys to `keys`, and returns the script's other arguments. Equal terms, and a run of like operations, are sent once. */
 export function encodeBatch(
   operations: readonly Operation[],
   keys: string[],
@@ -66,21 +84,23 @@ export function encodeBatch(
   deadline: number,
 ): string[] {
   const distinct: Claim[] = [];
-  const codes: (number | string)[] = [];
-  for (const operation of operations) {
-    codes.push(operation.code);
-    if (operation.code <= Code.recheck) codes.push(operation.claims.length);
-    for (const claim of operation.claims)
-      codes.push(distinct.findIndex((other) => sameTerms(claim, other)) + 1 || distinct.push(claim));
-    for (const key of operation.keys) keys.push(key);
-    if (operation.extra) codes.push(...operation.extra);
+  const runs: string[] = [];
+  for (let start = 0, end = 1; start < operations.length; start = end++) {
+    const first = operations[start]!;
+    while (end < operations.length && isRepeatOf(operations[end]!, first)) end++;
+    const terms = first.claims.map(
+      (claim) => distinct.findIndex((other) => sameTerms(claim, other)) + 1 || distinct.push(claim),
+    );
+    runs.push(
+      `[${first.code},${end - start},[${terms.join()}]${first.extra ? `,${JSON.stringify(first.extra)}` : ""}]`,
+    );
   }
-  const memory = operations.some(outlastsOutage) ? LONG_MEMORY_MS : SHORT_MEMORY_MS;
+  for (const operation of operations) for (const key of operation.keys) keys.push(key);
+  const forgetAt = deadline + (operations.some(outlastsOutage) ? LONG_MEMORY_MS : SHORT_MEMORY_MS);
   return [
     String(deadline),
-    String(memory),
-    JSON.stringify(distinct.map((claim) => termsOf(claim, serverNow))),
-    JSON.stringify(codes),
+    String(forgetAt),
+    `[[${distinct.map((claim) => termsJson(claim, serverNow)).join()}],[${runs.join()}]]`,
   ];
 }
 

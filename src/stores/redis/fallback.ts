@@ -1,4 +1,5 @@
 import {
+  blankVerdict,
   type Claim,
   type Clock,
   isGranted,
@@ -16,15 +17,7 @@ import type { RedisVerdict } from "./batch.js";
 const UNAVAILABLE_WAIT_MS = 1000;
 
 function plainVerdict(claim: Claim, fallback: Verdict["fallback"], retryAfterMs: number): Verdict {
-  return {
-    retryAfterMs,
-    remaining: retryAfterMs > 0 ? 0 : claim.capacity,
-    resetMs: 0,
-    lockedForMs: 0,
-    receipt: 0,
-    at: 0,
-    fallback,
-  };
+  return { ...blankVerdict(), retryAfterMs, remaining: retryAfterMs > 0 ? 0 : claim.capacity, fallback };
 }
 
 /** Decides while Redis is away, as each rule's `onStoreError` says. */

@@ -83,7 +83,8 @@ export class Lane {
       return;
     }
     if (this.idle && this.state === "up") this.lastProgress = this.awake.elapsed;
-    this.queue.push(operation);
+    // A full batch goes at once, so that Redis works on it while the next is made.
+    if (this.queue.push(operation) === OPERATIONS_PER_BATCH) this.advance();
     if (this.flushing) return;
     this.flushing = true;
     this.awake.start();

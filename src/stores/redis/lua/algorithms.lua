@@ -1,13 +1,5 @@
 -- The twins of src/algorithms/, which explains each field. Random histories hold the two equal.
 
-local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
-local MAX_AMOUNT = 9007199254740991
-
--- Stamps name windows and leases. They start from the server's microseconds, so none is used twice.
-local time = redis.call("TIME")
-local stamp = time[1] * 1000000 + time[2]
-local now = floor(stamp / 1000)
-
 -- Each algorithm is built only if a batch uses it, since a script starts from nothing on every call.
 local build = {}
 
@@ -21,7 +13,7 @@ local function count_until(end_of)
     end,
     charge = function(usage, terms, cost, at)
       if usage.amount == 0 then usage.time = end_of(terms, at) end
-      usage.amount = min(usage.amount + cost, MAX_AMOUNT)
+      usage.amount = usage.amount + cost < MAX_AMOUNT and usage.amount + cost or MAX_AMOUNT
     end,
     refund = function(usage, _, units)
       usage.amount = max(0, usage.amount - units)
@@ -43,7 +35,7 @@ end
 
 build["sliding-window"] = function()
   local function same_slot(terms, a, b)
-    return floor(a / terms.slot) == floor(b / terms.slot)
+    return a - a % terms.slot == b - b % terms.slot
   end
 
   local function slots_after(usage, cutoff)
@@ -77,8 +69,8 @@ build["sliding-window"] = function()
         local live = slots_after(usage, at - terms.window)
         usage.older, usage.amount = #live > 0 and live or nil, 0
       end
-      usage.time = usage.amount > 0 and max(usage.time, at) or at
-      usage.amount = min(usage.amount + cost, MAX_AMOUNT)
+      usage.time = usage.amount > 0 and usage.time > at and usage.time or at
+      usage.amount = usage.amount + cost < MAX_AMOUNT and usage.amount + cost or MAX_AMOUNT
     end,
     refund = function(usage, terms, units, at)
       local slots = slots_after(usage, -1)
