@@ -39,6 +39,8 @@ declare module "fastify" {
 
 type Hook = (request: FastifyRequest, reply: FastifyReply, done: HookHandlerDoneFunction) => void;
 
+const flagsOf = (request: object): Record<symbol, boolean> => request as Record<symbol, boolean>;
+
 function withRouteRules(circumstances: Circumstances, setting: RouteRateLimit | undefined): Circumstances {
   if (setting === undefined) return circumstances;
   if (setting === false) return { ...circumstances, skip: "all" };
@@ -59,10 +61,11 @@ function reportingReturn(handler: RouteHandlerMethod): RouteHandlerMethod {
     // A handler that awaits its reply is woken by a hang-up, while its work goes on.
     let awaitsReply = false;
     const then = reply.then.bind(reply);
-    reply.then = (fulfilled, rejected): void => {
+    const watchedThen: FastifyReply["then"] = (fulfilled, rejected) => {
       awaitsReply = true;
       then(fulfilled, rejected);
     };
+    reply.then = watchedThen;
     const result = handler.call(this, request, reply);
     if (!(result instanceof Promise)) return result;
     return result.finally(() => {
@@ -108,17 +111,17 @@ function register(app: FastifyInstance, given: RateLimitOptions | LimiterSource)
     const signedIn = options.user ? signedOut : { missing: missing.filter((what) => what !== "user"), partial };
     return (request, reply, done) => {
       const check = (): Eventually<boolean> => {
-        if (Reflect.get(request, decided)) return true;
         const circumstances = withRouteRules(
           fastifyFramework.user(request) ? signedIn : signedOut,
           request.routeOptions.config.rateLimit,
         );
         return andThen(gate.checkIfReady(request, visitOf(request.raw), circumstances), (answer) => {
-          Reflect.set(request, decided, answer !== undefined && !partial);
+          flagsOf(request)[decided] = answer !== undefined && !partial;
           return !answer || act(answer, request, reply, options.onDenied);
         });
       };
-      attempt(check, done, done);
+      if (flagsOf(request)[decided]) done();
+      else attempt(check, done, done);
     };
   };
 
@@ -139,7 +142,7 @@ function register(app: FastifyInstance, given: RateLimitOptions | LimiterSource)
     route.config = Object.assign({ [hasOwnHook]: true }, route.config);
   });
   app.addHook("preHandler", (request, reply, done) => {
-    if (Reflect.get(request, decided) || hasOwnHook in request.routeOptions.config) done();
+    if (flagsOf(request)[decided] || hasOwnHook in request.routeOptions.config) done();
     else lastTry(request, reply, done);
   });
 }

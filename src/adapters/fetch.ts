@@ -56,7 +56,8 @@ export function rateLimit<Req extends Request, Rest extends unknown[]>(
   return async (request: Call<Req>, ...rest) => {
     const visit = visitOf(request);
     const isOutermost = visit.answer === undefined;
-    request[PEER] = () => ip?.(request, ...rest);
+    const peer = (): string | null | undefined => ip?.(request, ...rest);
+    request[PEER] = peer;
     try {
       const response = await respond(request, visit, rest);
       return isOutermost ? finishResponse(request, response, visit) : response;

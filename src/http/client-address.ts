@@ -12,10 +12,14 @@ type Origin = Pick<Incoming, "header" | "peer">;
 
 /** The name of a header in which some proxy has named a client other than the peer, if there is one. */
 function forwardingHeaderOf(request: Origin, peer: string, { clientIpHeader }: Settings): string | undefined {
-  const namesAnother = (name: string): boolean => (request.header(name) ?? peer) !== peer;
-  return clientIpHeader !== undefined && namesAnother(clientIpHeader)
-    ? clientIpHeader
-    : FORWARDING_HEADERS.find(namesAnother);
+  if (clientIpHeader !== undefined && (request.header(clientIpHeader) ?? peer) !== peer) return clientIpHeader;
+  for (const name of FORWARDING_HEADERS) if ((request.header(name) ?? peer) !== peer) return name;
+  return undefined;
+}
+
+/** Whether the request has the header that would be believed from a trusted proxy. */
+export function isForwarded(request: Origin, { clientIpHeader }: Settings): boolean {
+  return request.header(clientIpHeader ?? FORWARDED_FOR) !== undefined;
 }
 
 /** Proxies may add a port, and brackets around an IPv6 address. */

@@ -20,6 +20,17 @@ function policyParameters(rule: Rule): string {
   return rule.algorithm === "calendar" ? PERIOD_WINDOWS[rule.period] : `;w=${toSeconds(rule.windowMs)}`;
 }
 
+const knownPolicies = new WeakMap<Rule, { limit: number; item: string }>();
+
+/** Node checks a header faster if it has seen that very string before. */
+function policyItem({ rule, limit }: RuleClaim): string {
+  const known = knownPolicies.get(rule);
+  if (known?.limit === limit) return known.item;
+  const item = `"${rule.name}";q=${Math.min(limit, MAX_INTEGER)}${policyParameters(rule)}`;
+  knownPolicies.set(rule, { limit, item });
+  return item;
+}
+
 /** Shadow and unlimited rules are invisible, and a store that is away may leave nothing true to say. */
 function isShown({ rule, limit }: RuleClaim, { fallback }: Verdict): boolean {
   return !rule.shadow && limit !== Infinity && (fallback === undefined || fallback === "local");
@@ -36,10 +47,10 @@ export function limitHeaders(visit: Visit, decision: Decision): HeaderList {
     if (style === "none" || !isShown(claim, verdict)) continue;
     if (style !== "standard" && rule.name === decision.rule) legacy = engine;
     if (style === "legacy") continue;
-    const item = `${states && ", "}"${rule.name}"`;
+    const separator = states && ", ";
     const reset = rule.algorithm === "concurrency" ? "" : `;t=${toSeconds(verdict.resetMs)}`;
-    states += `${item};r=${Math.min(verdict.remaining, MAX_INTEGER)}${reset}`;
-    policies += `${item};q=${Math.min(claim.limit, MAX_INTEGER)}${policyParameters(rule)}`;
+    states += `${separator}"${rule.name}";r=${Math.min(verdict.remaining, MAX_INTEGER)}${reset}`;
+    policies += separator + policyItem(claim);
   }
 
   const headers: HeaderList = states

@@ -7,8 +7,8 @@ import { JSON_TYPE, type Refusal } from "./refusal.js";
 import type { Visit } from "./visit.js";
 
 export function setHeaders(response: ServerResponse, headers: HeaderList): void {
-  if (response.headersSent) return;
-  for (const [name, value] of headers) response.setHeader(name, value);
+  if (headers.length === 0 || response.headersSent) return;
+  for (const header of headers) response.setHeader(header[0], header[1]);
 }
 
 /** Headers that are already set, such as those of CORS, stay. */
@@ -90,16 +90,18 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
 
   const end = response.end.bind(response) as (...args: unknown[]) => ServerResponse;
   const destroy = response.destroy.bind(response);
-  response.end = (...args: unknown[]): ServerResponse => {
+  const watchedEnd = (...args: unknown[]): ServerResponse => {
     // If this throws, nothing was sent, and the app may yet answer with an error.
     const result = end(...args);
     finish(response.statusCode);
     return result;
   };
-  response.destroy = (error): ServerResponse => {
+  const watchedDestroy = (error?: Error): ServerResponse => {
     finish(undefined);
     return destroy(error);
   };
+  response.end = watchedEnd;
+  response.destroy = watchedDestroy;
 
   const onStreamProgress = (): void => {
     if (socket.destroyed) finish(undefined);

@@ -2,7 +2,7 @@ import type { Engine } from "../limiter/engine.js";
 import { type Attribute, fieldOf, isFromClient, normalise } from "../rules/attribute.js";
 import { hostInTarget, type Reading, readingsOf } from "../rules/readings.js";
 import { type Client, type Subject, Unreadable } from "../rules/subject.js";
-import { clientOf, proxyAdvice } from "./client-address.js";
+import { clientOf, isForwarded, proxyAdvice } from "./client-address.js";
 import { bodyField, formField, queryText } from "./fields.js";
 import { type Framework, type Incoming, UNPARSED } from "./incoming.js";
 import type { MountOptions } from "./options.js";
@@ -61,7 +61,10 @@ export class RequestSubject<Req> implements Subject {
   client(): Client {
     if (this.knownClient) return this.knownClient;
     const { engine, framework } = this.mount;
-    const trust = engine.ruleSet.trust ?? framework.trust?.(this.request);
+    // Asking a framework for its setting is slow, and matters only to a forwarded request.
+    const trust =
+      engine.ruleSet.trust ??
+      (isForwarded(this.incoming, engine.ruleSet) ? framework.trust?.(this.request) : undefined);
     this.knownClient = clientOf(this.incoming, trust, engine.ruleSet);
     if (!this.knownClient.sure && !engine.hasWarned("proxy")) {
       const advice = proxyAdvice(this.incoming, trust, engine.ruleSet);

@@ -65,11 +65,8 @@ export class Visit {
 
   decision(): RequestDecision {
     const { charges } = this;
-    const decision = decisionOf(
-      charges.map(({ claim }) => claim),
-      charges.map(({ verdict }) => verdict),
-    ) as RequestDecision;
-    decision.fail = (): void => {
+    // Named first: V8 puts a function that is assigned straight to a property in old space, and with it all of this visit.
+    const fail = (): void => {
       this.failed = true;
       if (this.ended)
         charges[0]?.engine.warnOnce(
@@ -77,7 +74,11 @@ export class Visit {
           "fail() came after the response had ended, and did nothing. Call it before answering.",
         );
     };
-    return decision;
+    const { allowed, rule, limit, remaining, resetMs, retryAfterMs, degraded, rules } = decisionOf(
+      charges.map(({ claim }) => claim),
+      charges.map(({ verdict }) => verdict),
+    );
+    return { allowed, rule, limit, remaining, resetMs, retryAfterMs, degraded, rules, fail };
   }
 
   /** Undoes the charges of one limiter, or of all. */

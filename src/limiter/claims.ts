@@ -108,6 +108,9 @@ export function placeOf(rule: Rule, subject: Subject, byName: boolean): Place | 
 
 /** Throws `Unreadable` if the request gives no one value for something that the rule needs. */
 export function claimOnRequest(rule: Rule, subject: Subject, place: Place, clock: Clock, cost?: number): RuleClaim {
-  const key = joinParts(rule.key.map((attribute) => partOf(rule, attribute, subject, place)));
+  const key =
+    rule.key.length === 1
+      ? partOf(rule, rule.key[0]!, subject, place)
+      : joinParts(rule.key.map((attribute) => partOf(rule, attribute, subject, place)));
   return claimWithOverrides(rule, key, subject, place, clock, cost, needsSettling(rule) || rule.clearOnSuccess);
 }

@@ -1,4 +1,4 @@
-import { isTrustedPeer } from "../http/client-address.js";
+import { isForwarded, isTrustedPeer } from "../http/client-address.js";
 import type { Framework, Incoming } from "../http/incoming.js";
 import { plan } from "../http/plan.js";
 import { type Mount, RequestSubject } from "../http/request-subject.js";
@@ -122,12 +122,7 @@ export class Simulation {
     }
 
     const { trust } = engine.ruleSet;
-    if (
-      trust &&
-      claims.length > 0 &&
-      isTrustedPeer(entry.peer, trust) &&
-      request.header(engine.ruleSet.clientIpHeader ?? "x-forwarded-for") === undefined
-    )
+    if (trust && claims.length > 0 && isTrustedPeer(entry.peer, trust) && !isForwarded(request, engine.ruleSet))
       this.fromProxies++;
 
     const verdicts = engine.take(claims, false) as Verdict[];

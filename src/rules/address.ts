@@ -67,11 +67,12 @@ function maskOf(bits: number, wordIndex: number): number {
 }
 
 export function inRanges({ words }: Address, ranges: readonly Range[]): boolean {
-  return ranges.some(
-    (range) =>
-      range.words.length === words.length &&
-      words.every((word, i) => ((word ^ range.words[i]!) & maskOf(range.bits, i)) === 0),
-  );
+  for (const range of ranges) {
+    let i = 0;
+    while (i < words.length && ((words[i]! ^ range.words[i]!) & maskOf(range.bits, i)) === 0) i++;
+    if (i === words.length && range.words.length === i) return true;
+  }
+  return false;
 }
 
 /** The client that an address belongs to: itself for IPv4, its network for IPv6. */

@@ -98,9 +98,9 @@ export function allReadings(target: string): Reading[] {
 
 /** The plausible readings of a request target: the most normalised first, and the exact one last. */
 export function readingsOf(target: string): Reading[] {
-  const end = target.search(/[?#]/);
+  const end = target.indexOf("?");
   const sent = end < 0 ? target : target.slice(0, end);
-  if (sent !== "/" && !PLAIN_PATH.test(sent)) return allReadings(sent);
+  if (sent !== "/" && !PLAIN_PATH.test(sent)) return allReadings(sent.replace(/#.*/s, ""));
   // Most targets are plain, and skip some twenty passes over the text.
   const path = sent.toLowerCase();
   const segments = segmentsOf(sent);

@@ -3,12 +3,12 @@ import type { Rule } from "./rule.js";
 import type { Subject } from "./subject.js";
 
 interface Branch {
-  readonly children: Map<string | typeof ONE, Branch>;
+  children: Map<string | typeof ONE, Branch> | undefined;
   /** The rules whose route ends here, or goes on with `**`. */
   readonly rules: Rule[];
 }
 
-const newBranch = (): Branch => ({ children: new Map(), rules: [] });
+const newBranch = (): Branch => ({ children: undefined, rules: [] });
 
 /** A tree of routes, so that a request meets only the rules that might match it, however many there are. */
 export class RuleIndex {
@@ -25,7 +25,7 @@ export class RuleIndex {
   /** Every rule that matches, and perhaps a few more, in the order in which they were written. */
   candidates(subject: Subject): readonly Rule[] {
     const { root } = this;
-    if (root.children.size === 0) return root.rules;
+    if (!root.children) return root.rules;
     const found: Rule[] = [];
     for (const { segments, exact } of subject.readings()) if (!exact) collect(root, segments, 0, found);
     return found.length > 1 ? [...new Set(found)].sort((a, b) => this.order.get(a)! - this.order.get(b)!) : found;
@@ -35,8 +35,8 @@ export class RuleIndex {
     let branch = this.root;
     for (const part of route?.folded ?? []) {
       if (part === ANY) break;
-      const child = branch.children.get(part) ?? newBranch();
-      branch.children.set(part, child);
+      const child = branch.children?.get(part) ?? newBranch();
+      (branch.children ??= new Map()).set(part, child);
       branch = child;
     }
     if (branch.rules.at(-1) !== rule) branch.rules.push(rule);
@@ -46,7 +46,7 @@ export class RuleIndex {
 function collect(branch: Branch | undefined, segments: readonly string[], depth: number, found: Rule[]): void {
   if (!branch) return;
   for (const rule of branch.rules) found.push(rule);
-  if (depth === segments.length || branch.children.size === 0) return;
+  if (depth === segments.length || !branch.children) return;
   collect(branch.children.get(segments[depth]!), segments, depth + 1, found);
   collect(branch.children.get(ONE), segments, depth + 1, found);
 }

@@ -50,7 +50,8 @@ export class Lane {
   private queue: Operation[] = [];
   /** Settles and resets that an outage kept from being sent. */
   private kept: Operation[] = [];
-  private readonly inFlight = new Set<Batch>();
+  /** Not a `Set`, whose outgrown tables would keep finished batches from the young collector. */
+  private inFlight: Batch[] = [];
   private readonly serverClock = new ServerClock();
   private readonly awake: AwakeClock;
   private readonly idPrefix: string;
@@ -73,7 +74,7 @@ export class Lane {
   }
 
   get idle(): boolean {
-    return this.queue.length === 0 && this.inFlight.size === 0;
+    return this.queue.length === 0 && this.inFlight.length === 0;
   }
 
   /** Everything that is sent in one turn of the event loop travels together. */
@@ -100,7 +101,7 @@ export class Lane {
     if (this.state === "up") {
       if (ready) this.flush();
     } else if (this.state === "starting") {
-      if (ready && this.inFlight.size === 0) this.probe();
+      if (ready && this.inFlight.length === 0) this.probe();
       else if (!ready && lastError) this.trip(lastError);
     }
   }
@@ -123,7 +124,7 @@ export class Lane {
   }
 
   private probe(): void {
-    this.inFlight.clear();
+    this.inFlight = [];
     // Once connected, the grace is over. A Cluster client has yet to connect to this lane's master.
     if (this.state === "starting" && !this.owner.connection.cluster) {
       this.graceEnds = Math.min(this.graceEnds, this.awake.elapsed + this.owner.timeoutMs);
@@ -143,15 +144,15 @@ export class Lane {
     const args = encodeBatch(operations, keys, serverNow, deadline);
     const sentAt = performance.now();
     batch.sends++;
-    this.inFlight.add(batch);
+    this.inFlight.push(batch);
 
     const onReply = (reply: Reply): void => {
-      if (this.inFlight.has(batch)) this.receive(batch, reply, sentAt);
+      if (this.inFlight.includes(batch)) this.receive(batch, reply, sentAt);
       else if (Number(reply[0]) === Status.late && Number(reply[1]) < deadline + LONG_MEMORY_MS)
         this.sendAgain(operations);
     };
     const onError = (error: unknown): void => {
-      if (this.inFlight.has(batch)) this.trip(error as Error);
+      if (this.inFlight.includes(batch)) this.trip(error as Error);
       if (wasRefused(error)) this.sendAgain(operations);
     };
     this.owner.connection.run(BATCH_SCRIPT, keys, args, isProbe).then(onReply, onError);
@@ -163,7 +164,7 @@ export class Lane {
       this.trip(new Error("A reply from Redis was lost"));
       return;
     }
-    this.inFlight.delete(batch);
+    this.inFlight.splice(this.inFlight.indexOf(batch), 1);
     this.serverClock.observe(Number(reply[1]), sentAt);
     this.lastProgress = this.awake.elapsed;
     if (status === Status.done) {
@@ -233,10 +234,10 @@ export class Lane {
 
   private abandonAll(): void {
     const { queue } = this;
-    const sent = [...this.inFlight].flatMap((batch) => batch.operations);
+    const sent = this.inFlight.flatMap((batch) => batch.operations);
     clearTimeout(this.probeTimer);
     this.queue = [];
-    this.inFlight.clear();
+    this.inFlight = [];
     for (const operation of sent) {
       if (freesSlot(operation)) this.giveUp(operation);
       else operation.done();

@@ -24,8 +24,10 @@ export class RecentDenials {
     if (now >= this.latestExpiry) this.byFirstKey.clear();
     const denial = this.byFirstKey.get(claims[0]!.key);
     if (!denial || now >= denial.validUntil || denial.claims.length !== claims.length) return undefined;
-    if (!claims.every((claim, i) => sameTerms(claim, denial.claims[i]!) && claim.key === denial.claims[i]!.key))
-      return undefined;
+    for (let i = 0; i < claims.length; i++) {
+      if (!sameTerms(claims[i]!, denial.claims[i]!) || (i > 0 && claims[i]!.key !== denial.claims[i]!.key))
+        return undefined;
+    }
     const age = Math.floor(now - denial.receivedAt);
     return denial.verdicts.map(({ retryAfterMs, remaining, resetMs, at }) => ({
       retryAfterMs: Math.max(0, retryAfterMs - age),

@@ -72,9 +72,10 @@ class RedisStore implements Store {
 
   take(claims: readonly Claim[], clock: Clock, trial: boolean): Eventually<Verdict[]> {
     const sentAt = performance.now();
-    const repeated = trial ? undefined : this.denials.repeat(claims, sentAt);
-    if (repeated) return repeated;
+    return (trial ? undefined : this.denials.repeat(claims, sentAt)) ?? this.ask(claims, clock, trial, sentAt);
+  }
 
+  private ask(claims: readonly Claim[], clock: Clock, trial: boolean, sentAt: number): Promise<Verdict[]> {
     const { link } = this;
     const { epoch } = this.denials;
     const digests: string[] = [];
