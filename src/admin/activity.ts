@@ -6,7 +6,7 @@ import { detach } from "../text.js";
 
 export const STEP_MS = 10_000;
 const STEPS = 90;
-export const MAX_RECENT_DENIALS = 1000;
+const MAX_RECENT_DENIALS = 1000;
 
 export interface Denial {
   readonly claim: RuleClaim;

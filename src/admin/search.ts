@@ -143,7 +143,7 @@ export class Search {
       const rule = lockingRules.get(lockout.ruleId);
       if (!rule || !isMatch(rule, lockout)) continue;
       const target = this.targetFor(rule, lockout);
-      const claim = this.engine.lockedHere.get(lockout.ruleId + lockout.key);
+      const claim = this.engine.lockouts.claimBehind(lockout);
       if (claim) Object.assign(target, fromRequest(rule, claim));
       // In memory, a key is its own fingerprint.
       else if (store.fingerprint(lockout.key) === lockout.key) target.claim = newClaim(rule, lockout.key, 0, false);
@@ -151,7 +151,7 @@ export class Search {
     for (const denial of [...this.activity.denials.values()].reverse()) {
       const rule = ruleSet.byName.get(denial.claim.rule.name);
       if (rule?.id !== denial.claim.rule.id) continue;
-      const locked = this.engine.lockedKeyOf(denial.claim);
+      const locked = this.engine.lockouts.keyOf(denial.claim);
       if (isMatch(rule, locked))
         Object.assign(this.targetFor(rule, locked), { denial }, fromRequest(rule, denial.claim));
     }
@@ -169,7 +169,7 @@ export class Search {
       clock,
       false,
     );
-    const target = this.targetFor(rule, this.engine.lockedKeyOf(claim));
+    const target = this.targetFor(rule, this.engine.lockouts.keyOf(claim));
     const isLimitKnown = settleLimit(rule, Object.keys(values));
     if (isLimitKnown || !target.isLimitKnown) Object.assign(target, { claim, isLimitKnown });
   }

@@ -4,7 +4,7 @@ import { toSeconds } from "../http/headers.js";
 import { type Refusal, refusal } from "../http/refusal.js";
 import { createLimiter } from "../limiter/create-limiter.js";
 
-export const WRONG_GUESSES_PER_MINUTE = 20;
+const WRONG_GUESSES_PER_MINUTE = 20;
 
 export function requireToken(given = process.env.TIDEGATE_ADMIN_TOKEN): string {
   const token = given?.trim() ?? "";

@@ -5,7 +5,7 @@ import { describeKey } from "../limiter/key.js";
 import { backgroundTimeout } from "../runtime.js";
 import { printable, shorten } from "../text.js";
 
-export const MAX_LINES_PER_SECOND = 100;
+const MAX_LINES_PER_SECOND = 100;
 
 /** One JSON line for each denial. A flood is summed up, so that it cannot fill the disk. */
 export class DenialLog {

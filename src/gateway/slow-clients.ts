@@ -2,7 +2,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 
 /** What a client that keeps us waiting must move within each timeout. */
-export const MIN_BYTES_PER_TIMEOUT = 4096;
+const MIN_BYTES_PER_TIMEOUT = 4096;
 const CHECKS_PER_TIMEOUT = 4;
 
 interface Watched {

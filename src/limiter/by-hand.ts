@@ -35,7 +35,7 @@ function valuesOf(key: Key | undefined): readonly unknown[] {
   return Array.isArray(key) ? key : [key];
 }
 
-export function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string {
+function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string {
   if (typeof key === "string" && rule.key.length === 1) return givenPart(rule.name, rule.key[0]!, key, ipv6Prefix);
   if (rule.key.length === 0) return "";
   const values = valuesOf(key);

@@ -109,7 +109,7 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
     },
     async reset(name, key): Promise<boolean> {
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
-      return engine.reset(claim.rule, claim.key, engine.lockedKeyOf(claim));
+      return engine.reset(claim.rule, claim.key, engine.lockouts.keyOf(claim));
     },
     update: (config) => engine.replaceRules(readRules(config)),
     on: (name, listener) => engine.events.on(name, listener),

@@ -30,7 +30,7 @@ export interface Decision {
   rules: RuleFigures[];
 }
 
-export function figuresOf({ rule, limit }: RuleClaim, { remaining, resetMs, retryAfterMs }: Verdict): RuleFigures {
+function figuresOf({ rule, limit }: RuleClaim, { remaining, resetMs, retryAfterMs }: Verdict): RuleFigures {
   return { rule: rule.name, allowed: retryAfterMs === 0, limit, remaining, resetMs, retryAfterMs, shadow: rule.shadow };
 }
 

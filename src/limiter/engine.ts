@@ -1,31 +1,29 @@
 import { messageOf, TidegateError } from "../errors.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
-import { andThen, type Eventually, putLatest } from "../runtime.js";
+import { andThen, type Eventually } from "../runtime.js";
 import {
   blankVerdict,
   type Clock,
   type LockedKey,
-  MAX_KEPT_KEY_LENGTH,
   type Store,
   type StoreEvents,
   type StoreHost,
   type Verdict,
 } from "../stores/contract.js";
 import { memoryStore } from "../stores/memory/store.js";
-import { detach, printable } from "../text.js";
+import { printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
 import { Emitter, type KeyEvent, type LimiterEvents, type ReloadEvent } from "./events.js";
-import { describeKey, splitKey } from "./key.js";
+import { describeKey } from "./key.js";
 import type { LimiterOptions } from "./limiter.js";
+import { Lockouts } from "./lockouts.js";
 import type { Ending } from "./outcome.js";
 
 /** Hears of every decision. `storeMs` is how long the store took. */
 export interface Observer {
   observe(claims: readonly RuleClaim[], verdicts: readonly Verdict[], storeMs: number): void;
 }
-
-const MAX_LOCKED_HERE = 1000;
 
 const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
 
@@ -57,8 +55,7 @@ export class Engine implements StoreHost {
   /** Run when the limiter closes. */
   readonly cleanUps: (() => void)[] = [];
   readonly observers: Observer[] = [];
-  /** The claims behind the latest lockouts that started here, by fingerprint: a shared index holds no key's text. */
-  readonly lockedHere = new Map<string, RuleClaim>();
+  readonly lockouts: Lockouts;
   /** Set while the store is away. */
   storeError: Error | undefined;
   /** Set while the rules file is not the one in force. */
@@ -80,6 +77,9 @@ export class Engine implements StoreHost {
       ((message) => {
         console.warn(message);
       });
+    this.lockouts = new Lockouts(this.store, this.clock, (message) => {
+      if (!this.closed) this.warnOnce("index", message);
+    });
     this.events.on("eviction", ({ rule, spent }) => {
       if (spent)
         this.warnOnce(
@@ -146,24 +146,12 @@ export class Engine implements StoreHost {
     return next(claims, this.conclude(claims, taken, trial, startedAt));
   }
 
-  lockedKeyOf({ rule, key }: RuleClaim): LockedKey {
-    const { store } = this;
-    return {
-      ruleId: store.fingerprint(rule.id),
-      key: store.fingerprint(key),
-      parts: splitKey(key, rule.key.length).map((part) => store.fingerprint(part)),
-    };
-  }
-
   /** `key` is unset if only its fingerprint is known. Gives whether it had any usage or lockout. */
   async reset(rule: Rule, key: string | undefined, locked: LockedKey): Promise<boolean> {
     this.checkOpen();
     const { store, clock } = this;
-    this.lockedHere.delete(locked.ruleId + locked.key);
     const cleared = key === undefined ? store.resetFingerprint(rule, locked.key, clock) : store.reset(rule, key, clock);
-    return (
-      await Promise.all([cleared, rule.lockoutMs > 0 && this.quietly("index", store.lockouts.remove(locked))])
-    )[0];
+    return (await Promise.all([cleared, rule.lockoutMs > 0 && this.lockouts.remove(locked)]))[0];
   }
 
   /** Never fails: the work is already done, and a charge that cannot be settled simply stands. */
@@ -173,7 +161,10 @@ export class Engine implements StoreHost {
     const settled = andThen(this.store.settle({ claim, verdict, cost, effect }, this.clock), (lockedForMs) => {
       this.reportLockout(claim, lockedForMs);
     });
-    return this.quietly("settle", settled);
+    if (!(settled instanceof Promise)) return;
+    return settled.catch((error: unknown) => {
+      this.warnOnce("settle", `A charge could not be settled: ${printable(messageOf(error))}`);
+    });
   }
 
   replaceRules(ruleSet: RuleSet): ReloadEvent {
@@ -233,24 +224,7 @@ export class Engine implements StoreHost {
 
   private reportLockout(claim: RuleClaim, durationMs: number): void {
     if (durationMs === 0 || claim.rule.shadow) return;
-    const locked = this.lockedKeyOf(claim);
-    void this.quietly("index", this.store.lockouts.add(locked, durationMs, this.clock));
-    if (claim.key.length <= MAX_KEPT_KEY_LENGTH)
-      putLatest(
-        this.lockedHere,
-        detach(locked.ruleId + locked.key),
-        { ...claim, key: detach(claim.key) },
-        MAX_LOCKED_HERE,
-      );
+    void this.lockouts.add(claim, durationMs);
     if (this.events.listeners.lockout.length > 0) this.events.emit("lockout", { ...keyEvent(claim), durationMs });
-  }
-
-  /** For work whose failure is worth a warning, and no more. */
-  private quietly(what: "settle" | "index", work: Eventually<void>): Eventually<void> {
-    if (!(work instanceof Promise)) return;
-    return work.catch((error: unknown) => {
-      const failed = what === "settle" ? "A charge could not be settled" : "The index of lockouts could not be updated";
-      if (!this.closed) this.warnOnce(what, `${failed}: ${printable(messageOf(error))}`);
-    });
   }
 }

@@ -7,8 +7,10 @@ import type { RuleSet } from "./rule.js";
 import { isMissing, readSettings, TOP_LEVEL_SETTINGS } from "./schema.js";
 
 export const MAX_RULES = 2000;
+/** A file with this many is no rules file, and placing each on its line would take long. */
+const MAX_PROBLEMS = 500;
 const MAX_VALUES = 200_000;
-export const MAX_DEPTH = 16;
+const MAX_DEPTH = 16;
 const DEFAULT_IPV6_PREFIX = 56;
 
 /** Bounds the work ahead. Aliases and cycles can make a small input stand for a huge one. */
@@ -41,7 +43,9 @@ export function readRules(config: unknown): RuleSet {
   }
   checkSize(config);
   const problems: Problem[] = [];
-  const report: Report = (message, ...path) => problems.push({ path, message });
+  const report: Report = (message, ...path) => {
+    if (problems.push({ path, message }) >= MAX_PROBLEMS) throw new RulesError(problems);
+  };
 
   // Editors find a JSON file's schema under this name.
   const written = Object.fromEntries(Object.entries(config).filter(([name]) => name !== "$schema"));

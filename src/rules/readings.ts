@@ -10,7 +10,7 @@ export interface Reading {
 }
 
 /** The most characters that all readings of one target may add up to. */
-export const MAX_READINGS_LENGTH = 65_536;
+const MAX_READINGS_LENGTH = 65_536;
 
 /** Paths on which all routers agree, but for letter case. */
 const PLAIN_PATH = /^(?:\/[\w~@:,+=-][\w~@:,+=.-]*)+$/;

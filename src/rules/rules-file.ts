@@ -19,7 +19,7 @@ import { type Problem, RulesError, type SettingPath } from "./problems.js";
 import { readRules } from "./read-rules.js";
 import type { RuleSet } from "./rule.js";
 
-export const MAX_FILE_BYTES = 1_048_576;
+const MAX_FILE_BYTES = 1_048_576;
 const MAX_ALIAS_USES = 2000;
 
 /** Problems beyond those of the rules themselves, such as a rule that a gateway cannot enforce. */

@@ -87,6 +87,7 @@ test.for([
     `rules:\n${Array.from({ length: 2001 }, (_, i) => `  r${i}: {}\n`).join("")}`,
     "the most is 2000",
   ],
+  ["of some other kind", Array.from({ length: 50_000 }, (_, i) => `k${i}: 1\n`).join(""), "500 problems"],
   ["that expands", `a: &a [x]\n${bomb}`, "expand at most"],
   ["that contains itself", "exempt: &a [*a]\nrules: {}", "contain themselves"],
   ["nested deeply", `exempt: ${"[".repeat(20_000)}${"]".repeat(20_000)}`, /nest/],
