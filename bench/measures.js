@@ -5,6 +5,7 @@ import { writeLog } from "./made-up-log.js";
 
 const PEERS = ["hitlimit", "@fastify/rate-limit", "express-rate-limit", "rate-limiter-flexible"];
 const SLIDING = "Tidegate, sliding window";
+const MANY_SLOTS = "Tidegate, sliding window, a new slot each time";
 const BUCKET = "Tidegate, token bucket";
 const LIMIT = 1e9;
 const CLI = here("../dist/cli.mjs");
@@ -24,7 +25,7 @@ async function withRedis(action) {
 
 async function memory(rounds) {
   const run = (keys, passes) =>
-    interleaved(["Tidegate", SLIDING, BUCKET, ...PEERS], rounds, (contender) =>
+    interleaved(["Tidegate", "Tidegate, awaited", SLIDING, MANY_SLOTS, BUCKET, ...PEERS], rounds, (contender) =>
       worker("memory", { contender, keys, passes }),
     );
   const [million, hot] = [await run(1e6, 3), (await run(1e4, 500))("perSecond")];
@@ -42,7 +43,8 @@ async function memory(rounds) {
       ),
       atMost("Bytes a key, fixed window", of(bytes, "Tidegate"), 48, ""),
       atMost("Bytes a key, sliding window in one slot", of(bytes, SLIDING), 64, ""),
-      atLeast("Sliding window: speed against our fixed window", ours(SLIDING), 0.7),
+      atLeast("Sliding window, one slot: speed against our fixed window", ours(SLIDING), 0.7),
+      atLeast("Sliding window, a new slot each time: the same", ours(MANY_SLOTS), 0.7),
       atLeast("Token bucket: speed against our fixed window", ours(BUCKET), 0.7),
     ],
   };
@@ -71,7 +73,13 @@ const redis = (rounds) =>
     const three = (await run(["Tidegate, three rules", ...bothWays(["rate-limiter-flexible union"])], { calls: 1e5 }))(
       "perSecond",
     );
-    const flood = (await run(["Tidegate", "hitlimit"], { keys: 1, limit: 10, calls: 1e6 }))("perSecond");
+    const flood = (
+      await run(["Tidegate", "hitlimit", "rate-limiter-flexible, blocking in memory"], {
+        keys: 1,
+        limit: 10,
+        calls: 1e6,
+      })
+    )("perSecond");
     return {
       tables: {
         "Through Redis": {
@@ -148,7 +156,11 @@ function overHttp(framework, peer, rounds, figure, job, flags) {
 
 async function express(rounds) {
   const table = await overHttp("express", "express-rate-limit", rounds, "microseconds");
-  const added = (rows) => (of(rows, "Tidegate") - of(rows, "no limiter")) / (lowest(rows) - of(rows, "no limiter"));
+  const added = (rows) => {
+    const [ours, theirs] = [of(rows, "Tidegate"), lowest(rows)].map((time) => time - of(rows, "no limiter"));
+    // A limiter that seems to save time is noise, and meets no target.
+    return ours > 0 && theirs > 0 ? ours / theirs : NaN;
+  };
   return {
     tables: { "Express, µs a request": table },
     scores: Object.entries(table).map(([store, rows]) =>
@@ -223,7 +235,13 @@ async function gateway(rounds) {
   };
   const measure = async (name) => {
     const server = await contenders[name]();
-    return { perSecond: await load(server.port).finally(server.stop) };
+    const perSecond = await load(server.port);
+    const { headers } = await fetch(`http://127.0.0.1:${server.port}/`);
+    await server.stop();
+    // The load lasts five seconds, of which three are timed.
+    if (name === "Tidegate" && !(LIMIT - /r=(\d+)/.exec(headers.get("ratelimit"))?.[1] > 3 * perSecond))
+      throw new Error("The gateway did not count its requests.");
+    return { perSecond };
   };
   const rows = (await interleaved(Object.keys(contenders), rounds, measure).finally(upstream.stop))("perSecond");
   return {

@@ -87,7 +87,8 @@ async function operator() {
   for (let edit = 1; Date.now() < END; edit++) {
     await sleep(5000);
     writeFileSync(file, rulesFor(edit));
-    if (Date.now() > middle && counts.outages === 0) {
+    if (Date.now() > middle && !counts.restarts) {
+      count("restarts");
       await redis.stop();
       await sleep(3000);
       redis = await startRedis(redis.port);
@@ -110,4 +111,5 @@ const fifth = Math.floor(megabytes.length / 5);
 const meanOf = (n) => megabytes.slice(n * fifth, (n + 1) * fifth).reduce((sum, value) => sum + value) / fifth;
 console.log({ ...counts, heldSlots, megabytesByFifth: [0, 1, 2, 3, 4].map((n) => Number(meanOf(n).toFixed(1))) });
 // The first fifth fills the bounded records.
-process.exit(heldSlots === 0 && counts.outages > 0 && meanOf(4) <= MAX_GROWTH * meanOf(1) ? 0 : 1);
+const didItsWork = ["reloads", "restarts", "outages", "hang-ups", 200, 401, 429].every((name) => counts[name] > 0);
+process.exit(heldSlots === 0 && didItsWork && meanOf(4) <= MAX_GROWTH * meanOf(1) ? 0 : 1);

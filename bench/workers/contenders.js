@@ -26,6 +26,19 @@ export const inMemory = {
   Tidegate: tidegateInMemory("fixed-window"),
   "Tidegate, sliding window": tidegateInMemory("sliding-window"),
   "Tidegate, token bucket": tidegateInMemory("token-bucket"),
+  async "Tidegate, awaited"(terms) {
+    const limiter = await tidegateRules("fixed-window", terms, ["r"]);
+    const judge = ({ allowed }) => allowed;
+    return (key) => limiter.consume("r", key).then(judge);
+  },
+  /** Its worst case: every request of a key comes in a new slot. The real clock is still read, to pay for it. */
+  async "Tidegate, sliding window, a new slot each time"({ limit: passes, keys }) {
+    const { createLimiter } = await import("../../dist/index.mjs");
+    let calls = 0;
+    const clock = () => 0 * performance.now() + 1000 * Math.min(passes, Math.ceil(calls / keys));
+    const limiter = createLimiter({ rules: { r: { limit: Math.min(passes, 10), window: "10s" } } }, { clock });
+    return (key) => (calls++, limiter.consumeSync("r", key).allowed);
+  },
   async hitlimit({ limit, windowMs }) {
     const store = (await import("@joint-ops/hitlimit/stores/memory")).memoryStore();
     return (key) => store.hit(key, windowMs, limit).count <= limit;
@@ -65,12 +78,13 @@ async function tidegateOnRedis(terms, names) {
   return (key) => limiter.consume(names.map((rule) => ({ rule, key }))).then(judge);
 }
 
-function flexibleOnRedis(storeClient, { limit, windowMs }, keyPrefix) {
+function flexibleOnRedis(storeClient, { limit, windowMs }, keyPrefix, options) {
   return new (require("rate-limiter-flexible").RateLimiterRedis)({
     storeClient,
     keyPrefix,
     points: limit,
     duration: windowMs / 1000,
+    ...options,
   });
 }
 
@@ -93,6 +107,10 @@ const withOwnClient = {
   },
   "rate-limiter-flexible"(client, terms) {
     const limiter = flexibleOnRedis(client, terms, "r");
+    return (key) => limiter.consume(key).then(yes, no);
+  },
+  "rate-limiter-flexible, blocking in memory"(client, terms) {
+    const limiter = flexibleOnRedis(client, terms, "r", { inMemoryBlockOnConsumed: terms.limit + 1 });
     return (key) => limiter.consume(key).then(yes, no);
   },
   "rate-limiter-flexible union"(client, terms) {

@@ -19,4 +19,7 @@ for (let n = 0; n < KEYS; n++) {
 }
 await Promise.all([end, sleep(5000)]);
 expectAdmitted(admitted, KEYS);
-finish({ stallMs: delay.max / 1e6 });
+const stallMs = delay.max / 1e6;
+// The last key to arrive has expired.
+expectAdmitted(Number(await ask(addressOf(KEYS - 1))), 1);
+finish({ stallMs });

@@ -1,6 +1,6 @@
 import { createHmac } from "node:crypto";
 import { TidegateError } from "../errors.js";
-import { givenClaim, givenPart } from "../limiter/by-hand.js";
+import { givenClaim, textPart } from "../limiter/by-hand.js";
 import { newClaim, type RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
 import { describeKey, isStandIn, splitKey, standInPart } from "../limiter/key.js";
@@ -183,7 +183,7 @@ export class Search {
   }
 
   private partOf(attribute: Attribute, value: string): string {
-    return givenPart("the search", attribute, value, this.engine.ruleSet.ipv6Prefix);
+    return textPart(attribute, value, this.engine.ruleSet.ipv6Prefix);
   }
 
   private standInFor(address: string): string {

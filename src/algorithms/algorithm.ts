@@ -9,8 +9,8 @@ export interface Usage {
   amount: number;
   time: number;
   rate: number;
-  /** Replaced, never changed in place, so a copy of the usage can be charged on trial. */
-  older: readonly number[] | undefined;
+  /** Changed in place, so a trial must charge a copy. */
+  older: number[] | undefined;
 }
 
 /** The settings that give a usage its meaning. Limits are not among them: they may change at any time. */

@@ -7,11 +7,21 @@ function sameSlot(timing: Timing, a: number, b: number): boolean {
   return Math.floor(a / timing.slotMs) === Math.floor(b / timing.slotMs);
 }
 
-function slotsAfter(usage: Usage, cutoff: number): number[] {
-  const slots = [...(usage.older ?? []), usage.time, usage.amount];
+/** Makes the newest slot an older one, and drops those that have lapsed. In place, as a steady client does this on every request. */
+function closeSlot(usage: Usage, cutoff: number): void {
+  const { older, time, amount } = usage;
+  usage.amount = 0;
+  if (!older || time <= cutoff) {
+    usage.older = time > cutoff ? [time, amount] : undefined;
+    return;
+  }
   let first = 0;
-  while (first < slots.length && slots[first]! <= cutoff) first += 2;
-  return slots.slice(first);
+  while (first < older.length && older[first]! <= cutoff) first += 2;
+  const kept = older.length - first;
+  for (let i = 0; first > 0 && i < kept; i++) older[i] = older[first + i]!;
+  older[kept] = time;
+  older[kept + 1] = amount;
+  if (older.length > kept + 2) older.length = kept + 2;
 }
 
 export const slidingWindow: Algorithm = {
@@ -36,17 +46,14 @@ export const slidingWindow: Algorithm = {
   },
 
   charge(usage, timing, cost, _limit, now): void {
-    if (usage.amount > 0 && now > usage.time && !sameSlot(timing, usage.time, now)) {
-      const live = slotsAfter(usage, now - timing.windowMs);
-      usage.older = live.length > 0 ? live : undefined;
-      usage.amount = 0;
-    }
+    if (usage.amount > 0 && now > usage.time && !sameSlot(timing, usage.time, now))
+      closeSlot(usage, now - timing.windowMs);
     usage.time = usage.amount > 0 ? Math.max(usage.time, now) : now;
     usage.amount = saturate(usage.amount + cost);
   },
 
   refund(usage, timing, units, charge): void {
-    const slots = slotsAfter(usage, -Infinity);
+    const slots = [...(usage.older ?? []), usage.time, usage.amount];
     const at = slots.findIndex((time, i) => i % 2 === 0 && sameSlot(timing, time, charge.at));
     if (at < 0) return;
     if (slots[at + 1]! > units) slots[at + 1]! -= units;

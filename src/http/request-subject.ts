@@ -67,7 +67,7 @@ export class RequestSubject<Req> implements Subject {
       (isForwarded(this.incoming, engine.ruleSet) ? framework.trust?.(this.request) : undefined);
     this.knownClient = clientOf(this.incoming, trust, engine.ruleSet);
     if (!this.knownClient.sure && !engine.hasWarned("proxy")) {
-      const advice = proxyAdvice(this.incoming, trust, engine.ruleSet);
+      const advice = proxyAdvice(this.incoming, trust ?? framework.trust?.(this.request), engine.ruleSet);
       if (advice) engine.warnOnce("proxy", advice);
     }
     return this.knownClient;

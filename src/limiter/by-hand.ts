@@ -21,14 +21,18 @@ export function ruleNamed({ byName }: RuleSet, name: string): Rule {
   throw new TidegateError("TG_UNKNOWN_RULE", `There is no rule named ${show(name)}. ${advice}`);
 }
 
-export function givenPart(ruleName: string, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
+export function textPart(attribute: Attribute, text: string, ipv6Prefix: number): string {
+  return valuePart(normaliseGiven(attribute, text, ipv6Prefix));
+}
+
+function givenPart(ruleName: string, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
   if (typeof value !== "string" && typeof value !== "bigint" && !Number.isFinite(value)) {
     throw new TidegateError(
       "TG_BAD_KEY",
       `Rule "${ruleName}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
     );
   }
-  return valuePart(normaliseGiven(attribute, String(value), ipv6Prefix));
+  return textPart(attribute, String(value), ipv6Prefix);
 }
 
 function valuesOf(key: Key | undefined): readonly unknown[] {

@@ -1,12 +1,11 @@
-import { normaliseGiven } from "../rules/attribute.js";
-import { needsSettling, type Rule, type RuleSet } from "../rules/rule.js";
+import { needsSettling, type Rule } from "../rules/rule.js";
 import { blankVerdict } from "../stores/contract.js";
 import { MemoryStore } from "../stores/memory/store.js";
 import type { Table } from "../stores/memory/table.js";
+import { textPart } from "./by-hand.js";
 import { newClaim, type RuleClaim } from "./claims.js";
 import type { Decision } from "./decision.js";
 import type { Engine } from "./engine.js";
-import { valuePart } from "./key.js";
 
 function isPlain(rule: Rule): boolean {
   return (
@@ -21,23 +20,27 @@ function isPlain(rule: Rule): boolean {
 export class Shortcut {
   private readonly store: MemoryStore | undefined;
   private readonly verdict = blankVerdict();
-  private ruleSet: RuleSet | undefined;
   private name: unknown;
   private prepared: { terms: RuleClaim; table: Table } | undefined;
 
   constructor(private readonly engine: Engine) {
     this.store = engine.store instanceof MemoryStore ? engine.store : undefined;
+    const forget = (): void => {
+      this.prepare(undefined);
+    };
+    engine.events.on("reload", forget);
+    engine.cleanUps.push(forget);
   }
 
   /** Gives `undefined`, having done nothing, if the call must go the long way. */
   consume(name: unknown, key: unknown): Decision | undefined {
     const { engine } = this;
-    if (name !== this.name || engine.ruleSet !== this.ruleSet) this.prepare(name);
+    if (name !== this.name) this.prepare(name);
     const { prepared } = this;
-    if (!prepared || typeof key !== "string" || engine.closed || engine.isWatched) return undefined;
+    if (!prepared || typeof key !== "string" || engine.isWatched) return undefined;
 
     const { terms, table } = prepared;
-    const part = valuePart(normaliseGiven(terms.rule.key[0]!, key, engine.ruleSet.ipv6Prefix));
+    const part = textPart(terms.rule.key[0]!, key, engine.ruleSet.ipv6Prefix);
     const { remaining, resetMs, retryAfterMs } = this.store!.takeOne(table, terms, part, engine.clock, this.verdict);
     const allowed = retryAfterMs === 0;
     const rule = terms.rule.name;
@@ -50,7 +53,6 @@ export class Shortcut {
     const { store, engine } = this;
     const rule = store && !engine.closed ? engine.ruleSet.byName.get(name as string) : undefined;
     this.name = name;
-    this.ruleSet = engine.ruleSet;
     this.prepared =
       rule && isPlain(rule)
         ? { terms: newClaim(rule, "", rule.cost, false), table: store!.tableFor(rule, engine.clock) }

@@ -61,6 +61,14 @@ test.for([
   expect(await times(2, (i) => statusOf(port, "/", { from: `203.0.113.${i}` }))).toEqual([200, second]);
 });
 
+test("a trusted proxy that sends only X-Real-IP is told to send X-Forwarded-For", async () => {
+  const { limiter, logs } = testLimiter({ rules: { once } });
+  await send(await listen(appWith(rateLimit(limiter)).set("trust proxy", "loopback")), "/", {
+    headers: { "x-real-ip": "203.0.113.1" },
+  });
+  expect(logs).toEqual([expect.stringContaining("no x-forwarded-for")]);
+});
+
 test("clientIpHeader is believed from a proxy on a Unix socket", async () => {
   const socketPath = join(tempFolder(), "app.sock");
   await listen(appWith(rateLimit({ ...once, trustedProxies: ["unix"], clientIpHeader: "X-Real-IP" })), {

@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { memoryStore } from "../../src/index.ts";
+import { engineOf } from "../../src/limiter/create-limiter.ts";
 import { hashInto } from "../../src/stores/memory/hash.ts";
 import { eventsOf, MINUTE, testLimiter } from "../support/limiter.js";
 import { runModule } from "../support/process.js";
@@ -10,7 +11,7 @@ afterEach(() => vi.useRealTimers());
 function bounded(maxKeys, rule) {
   const store = memoryStore({ maxKeys });
   const context = testLimiter({ rules: { r: { limit: 3, window: "1m", ...rule } } }, { store });
-  return { ...context, evictions: eventsOf(context.limiter, "eviction") };
+  return { ...context, store, evictions: eventsOf(context.limiter, "eviction") };
 }
 
 test("three million new keys free no spent client, refuse no newcomer, and stay under 300 MB", async () => {
@@ -107,13 +108,15 @@ test("adding, removing and sweeping keys disturbs no other key", async () => {
   const step = fc.record({ action: fc.constantFrom("add", "add", "add", "reset", "wait"), key: fc.nat(60) });
   await fc.assert(
     fc.asyncProperty(fc.array(step, { maxLength: 400, size: "max" }), async (steps) => {
-      const { limiter, time } = bounded(1000, { limit: 1000, window: "20s", slots: 20 });
+      const { limiter, time, store } = bounded(1000, { limit: 1000, window: "20s", slots: 20 });
       const model = new Map();
       for (const { action, key } of steps) {
         const live = (model.get(key) ?? []).filter((at) => at > time.now - 20_000);
         if (action === "wait") {
           time.now += 1000;
           vi.advanceTimersByTime(1000);
+          const held = [...model.values()].filter((admissions) => admissions.at(-1) > time.now - 20_000).length;
+          expect(store.keysHeld(engineOf(limiter).ruleSet.rules[0])).toBe(held);
         } else if (action === "reset") {
           expect(await limiter.reset("r", key)).toBe(live.length > 0);
           model.delete(key);

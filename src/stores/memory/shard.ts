@@ -15,7 +15,7 @@ const MIN_ROOM = 8;
 const MAX_LOAD = 0.86;
 const LOAD_AFTER_RESIZE = 0.69;
 
-/** What few keys have, and so is kept beside the rows. */
+/** What varies in size or is rare, and so is kept beside the rows. */
 type Extra = Pick<State, "older" | "failures" | "lockedUntil">;
 
 /**

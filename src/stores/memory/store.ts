@@ -58,6 +58,7 @@ export class MemoryStore implements Store {
       const state = (this.states[i] ??= emptyState());
       const verdict = blankVerdict();
       table.load(claim.key, state);
+      if (trial) state.older = state.older?.slice();
       judge(table, state, claim, verdict, table.timeFor(clock, now));
       if (verdict.retryAfterMs > 0 && !claim.rule.shadow) granted = false;
       tables.push(table);

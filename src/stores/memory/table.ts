@@ -5,7 +5,7 @@ import { hashInto } from "./hash.js";
 import { NO_ROW, Shard } from "./shard.js";
 import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
 
-/** The most rows that one step of growth or sweeping touches, and so the bound on a stall. */
+/** The keys in each shard of a full table. Growth and sweeps go shard by shard, which bounds a stall. */
 export const ROWS_PER_SHARD = 8192;
 const MAX_SHARDS = 512;
 const SAMPLE_SIZE = 8;
@@ -130,14 +130,20 @@ export class Table {
     if (now < shard.earliestExpiry || now < shard.sweptAt + SWEEP_INTERVAL_MS) return 0;
     const seen = shard.size;
     let earliest = Infinity;
-    // Backwards, so that the rows which a removal moves have been seen, and those that were to go are gone.
-    for (let row = shard.room - 1; row >= 0; row--) {
-      if (!shard.isUsed(row)) continue;
-      shard.read(row, probe);
-      const expiry = expiryOf(probe, this.algorithm, this.rule);
-      if (expiry > now) earliest = Math.min(earliest, expiry);
-      // A row from the start may wrap around into this one.
-      else this.remove(shard, row++);
+    // From a free row on, so that a removal only moves rows that are yet to be seen.
+    let start = 0;
+    while (shard.isUsed(start)) start++;
+    for (let step = 1; step < shard.room; step++) {
+      const row = (start + step) % shard.room;
+      while (shard.isUsed(row)) {
+        shard.read(row, probe);
+        const expiry = expiryOf(probe, this.algorithm, this.rule);
+        if (expiry > now) {
+          earliest = Math.min(earliest, expiry);
+          break;
+        }
+        this.remove(shard, row);
+      }
     }
     shard.earliestExpiry = earliest;
     shard.sweptAt = now;
