@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { routedApps, serve } from "../support/apps/index.js";
+import { apps, routedApps, serve } from "../support/apps/index.js";
 import { routerPaths } from "../support/cases.js";
 import { sendRaw } from "../support/http.js";
 
@@ -46,5 +46,18 @@ describe.for(routedApps)("$name", (app) => {
     for (const row of routerPaths.filter((row) => row[app.column] === "login")) {
       expect((await sendRaw(port, row.target)).status, row.target).toBe(429);
     }
+  });
+});
+
+describe.for(apps.filter((app) => app.routesLike))("$name", (app) => {
+  test("a target that its kind of router would take to a guarded handler is not passed on", async () => {
+    let passed = 0;
+    const rules = { closed: { match: Object.values(MATCHES), limit: 0, window: "1m" } };
+    const { port } = await serve(app, { exempt, rules }, { handler: () => (passed++, {}) });
+    for (const row of routerPaths.filter((row) => app.routesLike.some((column) => handlerIn(row[column]) in MATCHES))) {
+      await sendRaw(port, row.target);
+      expect(passed, row.target).toBe(0);
+    }
+    expect((await sendRaw(port, "GET /health")).status).toBe(200);
   });
 });

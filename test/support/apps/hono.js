@@ -46,6 +46,7 @@ export const hono = {
 export const fetchHandler = {
   name: "a fetch handler",
   joinsHeaders: true,
+  routesLike: ["hono"],
   serve({ limiter, options, mountTwice, handler }) {
     const ip = (request, { incoming }) => incoming.socket.remoteAddress;
     const body = (request) => parse(request, request.headers.get("content-type") ?? undefined);

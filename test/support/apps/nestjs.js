@@ -37,7 +37,7 @@ export async function listenNest(metadata, platform = new ExpressAdapter()) {
   return { app, port: app.getHttpServer().address().port };
 }
 
-function nestApp(name, Platform, everyPath) {
+function nestApp(name, Platform, everyPath, column) {
   const serve = async ({ limiter, options, handler }) => {
     class Everything {
       async handle(request, response) {
@@ -56,10 +56,10 @@ function nestApp(name, Platform, everyPath) {
     const metadata = { imports: [RateLimitModule.forRoot({ limiter, ...options })], controllers: [Everything] };
     return (await listenNest(metadata, new Platform())).port;
   };
-  return { name, serve };
+  return { name, routesLike: [column], serve };
 }
 
 export const nestApps = [
-  nestApp("NestJS on Express", ExpressAdapter, "{*path}"),
-  nestApp("NestJS on Fastify", FastifyAdapter, "*"),
+  nestApp("NestJS on Express", ExpressAdapter, "{*path}", "express5"),
+  nestApp("NestJS on Fastify", FastifyAdapter, "*", "fastify5"),
 ];

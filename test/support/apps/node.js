@@ -18,6 +18,7 @@ async function readBody(request) {
 
 export const node = {
   name: "node:http",
+  routesLike: ["express4", "express5", "fastify5", "koa", "hono"],
   serve({ limiter, options, mountTwice, handler }) {
     const early = rateLimit(limiter, { beforeAuth: true });
     const guard = rateLimit(limiter, { body: readBody, ...options });
