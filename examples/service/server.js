@@ -21,7 +21,7 @@ console.log(`The example service is at ${url}, under examples/service/tidegate.y
 Watch its denials in the console: ${url}/admin/#token=${adminToken}
 
 Paste this to see the 429:
-  for i in $(seq 100); do curl -so /dev/null ${url}/hello; done; curl -i ${url}/hello
+  for i in $(seq 100); do curl -so /dev/null ${url}/hello; done; curl -si ${url}/hello
 
 Or try a login, an SMS code, an export and an API plan:
   for i in $(seq 6); do curl ${status} ${url}/login -d 'username=ann&password=guess'; done
