@@ -15,7 +15,7 @@ function isPlain(rule: Rule): boolean {
 
 /**
  * `consume(rule, key)` on the memory store, for a plain rule that nobody is watching. It makes no
- * claim, verdict or lists, which doubles the speed. A test holds it to the long way.
+ * claim, verdict or lists, and runs about 1.5 times as fast. A test holds it to the long way.
  */
 export class Shortcut {
   private readonly store: MemoryStore | undefined;

@@ -1,8 +1,10 @@
-import { CONCURRENCY_WAIT_MS } from "../../algorithms/concurrency.js";
 import { type Claim, isGranted, markUncharged, type Verdict } from "../contract.js";
 import { Code, type Operation, type RedisVerdict } from "./batch.js";
 import type { Lane } from "./lane.js";
 import type { Link } from "./link.js";
+
+/** The advice for a denial that only a race caused. */
+const RACE_WAIT_MS = 1000;
 
 interface Entry {
   readonly claim: Claim;
@@ -13,8 +15,12 @@ interface Entry {
 /** Sends each lane its share, and fills in the verdicts that come back. */
 async function sendParts(link: Link, code: Operation["code"], entries: readonly Entry[]): Promise<void> {
   const parts = new Map<Lane, Entry[]>();
-  for (const entry of entries)
-    parts.set(link.laneOf(entry.digest), [...(parts.get(link.laneOf(entry.digest)) ?? []), entry]);
+  for (const entry of entries) {
+    const lane = link.laneOf(entry.digest);
+    const part = parts.get(lane);
+    if (part) part.push(entry);
+    else parts.set(lane, [entry]);
+  }
   await Promise.all(
     [...parts.values()].map(async (part) => {
       const verdicts = await new Promise<RedisVerdict[] | undefined>((resolve) => {
@@ -67,7 +73,7 @@ export async function takeAcrossLanes(
     // What filled the budget may have been given back since. Only a denial that stands may lock, or advise a long wait.
     await sendParts(link, Code.recheck, unfit);
     for (const { verdict } of unfit) {
-      if (verdict!.retryAfterMs === 0) Object.assign(verdict!, { retryAfterMs: CONCURRENCY_WAIT_MS, liftable: true });
+      if (verdict!.retryAfterMs === 0) Object.assign(verdict!, { retryAfterMs: RACE_WAIT_MS, liftable: true });
     }
   }
   return entries.map(({ verdict }) => verdict!);

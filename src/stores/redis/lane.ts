@@ -187,7 +187,7 @@ export class Lane {
   /** Returns whether there is still something to wait for. */
   private check(): boolean {
     if (this.state !== "starting" && (this.state !== "up" || this.idle)) return false;
-    const { timeoutMs, connection } = this.owner;
+    const { timeoutMs } = this.owner;
     const { elapsed } = this.awake;
     const [oldest] = this.inFlight;
     const hasTime =
@@ -196,12 +196,18 @@ export class Lane {
         : elapsed - this.lastProgress < timeoutMs &&
           elapsed - (oldest?.since ?? elapsed) < BACKLOG_TIMEOUTS * timeoutMs;
     if (hasTime) this.advance();
-    else if (connection.ready) this.trip(new Error("Redis did not answer in time"));
-    else this.trip(connection.lastError ?? new Error("The Redis client is not connected"));
+    else this.tripOnSilence();
     return true;
   }
 
-  trip(error: Error): void {
+  /** For a call that Redis has not answered, or that could not be sent. */
+  tripOnSilence(): void {
+    const { ready, lastError } = this.owner.connection;
+    if (ready) this.trip(new Error("Redis did not answer in time"));
+    else this.trip(lastError ?? new Error("The Redis client is not connected"));
+  }
+
+  private trip(error: Error): void {
     if (this.state === "closed") return;
     const wasDown = this.state === "down";
     this.state = "down";
@@ -238,6 +244,7 @@ export class Lane {
     clearTimeout(this.probeTimer);
     this.queue = [];
     this.inFlight = [];
+    // What was sent may have run, so it is kept only if it can safely run twice.
     for (const operation of sent) {
       if (freesSlot(operation)) this.giveUp(operation);
       else operation.done();

@@ -39,14 +39,13 @@ export class RedisLockoutIndex implements LockoutIndex {
   private async run(...args: string[]): Promise<Reply | undefined> {
     const link = this.link();
     const lane = await link.firstLane();
-    if (lane.state === "up" && !link.connection.ready)
-      lane.trip(link.connection.lastError ?? new Error("The Redis client is not connected"));
+    if (lane.state === "up" && !link.connection.ready) lane.tripOnSilence();
     if (lane.state !== "up") return undefined;
     return new Promise((resolve, reject) => {
       const giveUp = (): void => {
         // After a stall of our own, the reply may be waiting to be read.
         setImmediate(() => {
-          if (!answered) lane.trip(new Error("Redis did not answer in time"));
+          if (!answered) lane.tripOnSilence();
           resolve(undefined);
         });
       };
