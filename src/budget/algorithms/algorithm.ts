@@ -6,12 +6,13 @@ export type Period = (typeof PERIODS)[number];
 
 /** What a key has spent. It is empty when `amount` is 0; each algorithm says what the fields mean. */
 export interface Usage {
-  amount: number;
-  time: number;
-  rate: number;
-  /** Changed in place, so a trial must charge a copy. */
-  older: number[] | undefined;
+  readonly amount: number;
+  readonly time: number;
+  readonly rate: number;
+  readonly older: readonly number[];
 }
+
+export const NO_USAGE: Usage = { amount: 0, time: 0, rate: 0, older: [] };
 
 /** The settings that give a usage its meaning. Limits are not among them: they may change at any time. */
 export interface Timing {
@@ -27,6 +28,15 @@ export interface Charge {
   readonly at: number;
 }
 
+/** What a verdict tells of a usage: `used` units are in use `at` some time, and at most `fallsTo` after `waitMs`. */
+export interface Sighting {
+  readonly used: number;
+  readonly fallsTo: number;
+  readonly waitMs: number;
+  readonly limit: number;
+  readonly at: number;
+}
+
 /** Times are whole milliseconds. The Lua twins are in stores/redis/lua/algorithms.lua. */
 export interface Algorithm {
   /** Whole units in use at `now`. The caller empties a usage for which this is 0. */
@@ -34,15 +44,13 @@ export interface Algorithm {
   /** The time until at most `target` units are in use, given that more are now. */
   waitFor(usage: Usage, timing: Timing, target: number, now: number): number;
   /** Adds a cost above 0, whether or not it fits. */
-  charge(usage: Usage, timing: Timing, cost: number, limit: number, now: number): void;
+  charge(usage: Usage, timing: Timing, charge: Charge): Usage;
   /** Gives back `units` of an earlier charge to this same usage, as far as that charge still counts. */
-  refund(usage: Usage, timing: Timing, units: number, charge: Charge): void;
+  refund(usage: Usage, timing: Timing, units: number, charge: Charge): Usage;
   /** When a usage that is not empty will be. */
   expiresAt(usage: Usage, timing: Timing): number;
-}
-
-export function emptyUsage(): Usage {
-  return { amount: 0, time: 0, rate: 0, older: undefined };
+  /** The usage nearest to an earlier estimate that agrees with a sighting. */
+  estimate(earlier: Usage, timing: Timing, sighting: Sighting): Usage;
 }
 
 /** Only a settle far above its reservation can reach this ceiling. */

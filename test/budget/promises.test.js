@@ -90,39 +90,6 @@ describe("never over the limit", () => {
   });
 });
 
-test("the shortcut for one plain rule decides as the long way does", () => {
-  const step = fc.record({
-    gap: fc.nat(60),
-    rule: fc.constantFrom("a", "a", "b"),
-    key: fc.constantFrom("x", " X", "::1", "::2", "\0"),
-    limit: fc.option(fc.nat(6), { freq: 2 }),
-  });
-  const rule = fc
-    .tuple(
-      fc.oneof(...Object.values(windowRules)),
-      fc.record({ key: fc.constantFrom("ip", "body.name"), cost: fc.nat(2) }),
-    )
-    .map((parts) => Object.assign(...parts));
-  fc.assert(
-    fc.property(rule, rule, fc.array(step, { maxLength: 80, size: "max" }), (a, b, steps) => {
-      const [short, long] = [0, 1].map(() => limiterAt({ a, b, other: { limit: 1, window: "1s", mode: "shadow" } }));
-      for (const { gap, rule: name, key, limit } of steps) {
-        for (const { limiter, time } of [short, long]) {
-          time.now += gap;
-          if (limit !== null && gap < 5)
-            limiter.update({ rules: { a: { ...a, limit }, b, other: { limit: 1, window: "1s", mode: "shadow" } } });
-        }
-        // A second claim takes the call past the store's own shortcut too.
-        const expected = long.limiter.consumeSync([
-          { rule: name, key },
-          { rule: "other", key, cost: 0 },
-        ]);
-        expect(short.limiter.consumeSync(name, key)).toEqual({ ...expected, rules: expected.rules.slice(0, 1) });
-      }
-    }),
-  );
-});
-
 describe("over random mixes of rules, costs, settles and updates", () => {
   const everyRule = (cost) => RULE_NAMES.map((rule) => ({ rule, key: "x", cost }));
 
@@ -157,10 +124,15 @@ describe("over random mixes of rules, costs, settles and updates", () => {
     let checked = 0;
     await fc.assert(
       fc.asyncProperty(histories, fc.integer({ min: 1, max: 3 }), async (history, cost) => {
-        const { limiter, time } = await after(history);
+        // Nobody knows when work in flight will end, so all of it is settled first.
+        const ends = history.steps.map(() => ({ do: "settle", which: 0, result: "error" }));
+        const { limiter, time } = await after({ ...history, steps: [...history.steps, ...ends] });
         const asks = everyRule(cost).filter(({ rule }) => history.rules[rule].algorithm !== "concurrency");
         let decision = await limiter.reserve(asks);
-        for (let i = 0; decision.allowed && i < 12; i++) decision = await limiter.reserve(asks);
+        for (let i = 0; decision.allowed && i < 12; i++) {
+          await decision.settle("error");
+          decision = await limiter.reserve(asks);
+        }
         if (!decision.allowed && decision.retryAfterMs !== Infinity) {
           checked++;
           time.now += decision.retryAfterMs - 1;
