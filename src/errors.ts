@@ -8,9 +8,13 @@ export type ErrorCode =
   | "TG_NEEDS_RESERVE"
   | "TG_NOT_SYNC"
   | "TG_CLOSED"
+  | "TG_CANNOT_CLEAR"
   | "TG_NO_ADDRESS"
   | "TG_LATE_USER"
+  | "TG_UNSEEN_ANSWER"
   | "TG_NO_TOKEN"
+  | "TG_POSTGRES_SETUP"
+  | "TG_SQLITE_SETUP"
   | "TG_REDIS_SETUP";
 
 /** Misuse or a set-up mistake. A denial is never an error. */
@@ -22,6 +26,10 @@ export class TidegateError extends Error {
     super(message, options);
     this.code = code;
   }
+}
+
+export function asError(thrown: unknown): Error {
+  return thrown instanceof Error ? thrown : new Error(String(thrown));
 }
 
 export function messageOf(error: unknown): string {

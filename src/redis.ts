@@ -1,2 +1,2 @@
-export type { RedisClient } from "./stores/redis/connection.js";
+export type { RedisClient } from "./stores/redis/clients/target.js";
 export { redisStore, type RedisStoreOptions } from "./stores/redis/store.js";

@@ -1,3 +1,5 @@
+import { asError } from "./errors.js";
+
 /** A value now, or later. The memory path stays synchronous, since an `await` halves its throughput. */
 export type Eventually<T> = T | Promise<T>;
 
@@ -9,7 +11,7 @@ export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventual
 export function attempt(step: () => Eventually<boolean>, pass: () => void, fail: (error: Error) => void): void {
   // A framework would read a falsy error as leave to go on.
   const failWith = (error: unknown): void => {
-    fail(error instanceof Error ? error : new Error(String(error)));
+    fail(asError(error));
   };
   let passed: Eventually<boolean>;
   try {
@@ -28,7 +30,7 @@ export function attempt(step: () => Eventually<boolean>, pass: () => void, fail:
 export type Timer = ReturnType<typeof setTimeout>;
 
 /** The longest delay that a timer can hold. */
-const MAX_DELAY_MS = 2 ** 31 - 1;
+export const MAX_DELAY_MS = 2 ** 31 - 1;
 
 /** A timeout that does not keep the process alive. */
 export function backgroundTimeout(callback: () => void, delayMs: number): Timer {
@@ -36,14 +38,4 @@ export function backgroundTimeout(callback: () => void, delayMs: number): Timer 
   // In workerd a timer is a plain number.
   (timer as { unref?: () => void }).unref?.();
   return timer;
-}
-
-/** Makes an entry the newest of a bounded map. The oldest tenth goes at once, as finding the oldest one by one is slow. */
-export function putLatest<Key, Value>(map: Map<Key, Value>, key: Key, value: Value, max: number): void {
-  map.delete(key);
-  if (map.set(key, value).size <= max) return;
-  for (const oldest of map.keys()) {
-    if (map.size <= 0.9 * max) break;
-    map.delete(oldest);
-  }
 }

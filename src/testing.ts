@@ -1,1 +1,1 @@
-export { storeContract } from "./stores/contract-suite.js";
+export { storeContract } from "./stores/suite/index.js";

@@ -1,145 +1,92 @@
-import type { AlgorithmName, Timing } from "../algorithms/algorithm.js";
+import type { StoredRule, Verdict } from "../budget/claim.js";
+import type { Operation, Time } from "../budget/operation.js";
 import type { Eventually } from "../runtime.js";
 
-/** Whole epoch milliseconds. Neither reading ever runs backwards. */
-export interface Clock {
-  /** Monotonic time, for windows and lockouts. */
-  now(): number;
-  /** Wall time, for calendars and end dates. */
-  wall(): number;
+/** The most entries that a topic keeps. Past it, those that expire first go. */
+export const MAX_BOARD_ENTRIES = 10_000;
+
+export interface BoardEntry {
+  readonly text: string;
+  readonly expiresInMs: number;
 }
 
-/** What a store needs to know of a rule. */
-export interface StoredRule extends Timing {
-  readonly name: string;
-  /** Equal for two rules exactly when they share their state. */
-  readonly id: string;
-  readonly algorithm: AlgorithmName;
-  /** The claim is advisory: it denies nothing, and is charged only if it fits and the rest are granted. */
-  readonly shadow: boolean;
-  /** 0 for no lockout. */
-  readonly lockoutMs: number;
-  /** The lockout starts on settled failures, not on a denial. */
-  readonly countsFailures: boolean;
-  readonly onStoreError: "local" | "allow" | "deny";
+/** Small texts that every instance can list, by topic. It decides nothing. */
+export interface Board {
+  /** Posting a text again only changes its expiry. */
+  post(topic: string, entry: BoardEntry, time: Time): Eventually<void>;
+  remove(topic: string, text: string, time: Time): Eventually<void>;
+  /** The entries that have not expired, those that last longest first. */
+  list(topic: string, most: number, time: Time): Eventually<readonly BoardEntry[]>;
 }
 
-/** A request for part of one key's budget. No list of claims names a rule and key twice. */
-export interface Claim {
-  readonly rule: StoredRule;
-  readonly key: string;
-  readonly cost: number;
-  readonly limit: number;
-  /** The most that can be in use at once: a bucket's burst, otherwise the limit. */
-  readonly capacity: number;
-  /** A settle will follow. */
-  readonly held: boolean;
+export interface StoreReports {
+  /** Logs a line, once for each topic. */
+  warn(topic: string, message: string): void;
+  /** The store serves, but may not be exact. The message is logged, and the health route names the topic. */
+  trouble(topic: string, message: string): void;
+  troubleEnded(topic: string): void;
+  /** A live key of the rule with this id made room for a new one. */
+  evicted(ruleId: string, spent: boolean): void;
 }
 
-/** A store's answer to one claim. */
-export interface Verdict {
-  /** 0 if this claim fits, whether or not the others do; `Infinity` if it never can. */
-  retryAfterMs: number;
-  remaining: number;
-  resetMs: number;
-  /** The length of the lockout that this call started, or 0. */
-  lockedForMs: number;
-  /** Names the window or lease that was charged; 0 if nothing was. */
-  receipt: number;
-  /** The store's time at the decision. */
-  at: number;
-  /** Set when the shared store was away: the `onStoreError` mode that answered in its place. */
-  fallback: StoredRule["onStoreError"] | undefined;
-}
-
-/** The end of a granted claim. Each is settled at most once. */
-export interface Settlement {
-  readonly claim: Claim;
-  /** The very object that `take` returned. */
-  readonly verdict: Verdict;
-  /** What stays charged. More than was claimed is charged in full. A concurrency slot is freed whatever this is. */
-  readonly cost: number;
-  /** `fail` counts the cost toward a lockout; `clear` empties the key's count. */
-  readonly effect: "none" | "fail" | "clear";
-}
-
-export interface StoreEvents {
-  /** A live key made room for a new one. `spent` means that a spent or locked-out client was freed. */
-  eviction: { rule: string; spent: boolean };
-  storeDown: { error: Error };
-  storeUp: { downForMs: number };
-}
-
-/** A limiter, as its store sees it. */
-export interface StoreHost {
-  readonly rules: () => readonly StoredRule[];
-  readonly clock: Clock;
-  emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void;
-}
-
-/** A longer key is limited like any other, but is left out of the records that keep a key's text. */
-export const MAX_KEPT_KEY_LENGTH = 1024;
-export const MAX_INDEXED_LOCKOUTS = 10_000;
-
-/** A rule's id, a key and the key's parts, each as the store's `fingerprint` of it. */
-export interface LockedKey {
-  readonly ruleId: string;
-  readonly key: string;
-  readonly parts: readonly string[];
-}
-
-export interface FoundLockout extends LockedKey {
-  readonly remainingMs: number;
-}
-
-/** A bounded record by which support finds a lockout from one part of its key. It decides nothing. */
-export interface LockoutIndex {
-  add(locked: LockedKey, durationMs: number, clock: Clock): Eventually<void>;
-  remove(locked: LockedKey): Eventually<void>;
-  /** Running lockouts, the latest first: all, or at least those that have any of these parts. */
-  find(anyOf: readonly string[] | undefined, max: number, clock: Clock): Eventually<FoundLockout[]>;
-}
-
+/**
+ * Where counts live. Everything that goes in or comes out is plain data, which nobody changes. Any call but `digest` and
+ * `partOf` may throw or hang: the limiter has the deadline, the breaker and the fallback.
+ */
 export interface Store {
-  /** True if `take` never returns a promise. */
-  readonly synchronous: boolean;
-  /** Called when a limiter starts, and again whenever its rules change. */
-  attach(host: StoreHost): void;
-  /** Called when a limiter closes. The last one to go releases what the store holds. */
-  detach(host: StoreHost): Eventually<void>;
-  /** Grants all claims or none, atomically. A trial gives the same verdicts and changes nothing. */
-  take(claims: readonly Claim[], clock: Clock, trial: boolean): Eventually<Verdict[]>;
-  /** Resolves to the length of the lockout that this started, or 0. */
-  settle(settlement: Settlement, clock: Clock): Eventually<number>;
-  /** Forgets a key's usage and lockout, and says whether it had any. */
-  reset(rule: StoredRule, key: string, clock: Clock): Eventually<boolean>;
-  /** The form in which the store keeps a text. */
-  fingerprint(text: string): string;
-  /** `reset`, for a key of which only the fingerprint is known. */
-  resetFingerprint(rule: StoredRule, fingerprint: string, clock: Clock): Eventually<boolean>;
-  /** A trial of one claim whose `key` is a fingerprint. Gives nothing if the store is away. */
-  peekFingerprint(claim: Claim, clock: Clock): Eventually<Verdict | undefined>;
-  readonly lockouts: LockoutIndex;
-  /** How many of a rule's keys are in this process's memory. */
-  keysHeld(rule: StoredRule): number;
+  /**
+   * Runs an operation atomically, and gives a verdict for each of its budgets. Operations on one budget run in the
+   * order of the calls. `time` is for a store with no clock of its own.
+   */
+  run(operation: Operation, time: Time): Eventually<readonly Verdict[]>;
+  /** `run` for `consumeSync`, if the store can do without a promise. It may block for up to the timeout. */
+  runSync?(operation: Operation, time: Time): readonly Verdict[];
+  /** The form in which keys reach the store. Default: as they are. */
+  digest?(text: string): string;
+  /** Connects, and resolves once a part of the store could serve. Called first, and each second of an outage. */
+  probe?(part: number): Eventually<void>;
+  /** The limiter has given up on its calls to a part. Those that have not run yet should reject with `NotRun`. */
+  abandon?(part: number): void;
+  /**
+   * For a store whose parts fail apart, and cannot be changed together. Default: all is part 0.
+   * It may say 0 for every key until a probe has shown it the parts.
+   */
+  partOf?(key: string): number;
+  /**
+   * Forgets every key of these rules, and of no other. `force` is what `limiter.clear` was given. A store that insists
+   * on it throws before it returns a promise, so that the limiter forgets nothing either.
+   */
+  clear?(rules: readonly StoredRule[], force: boolean): Eventually<void>;
+  /** Called when the last limiter on this store closes. */
+  close?(): Eventually<void>;
+  /** Called first, with the way to tell the limiters on this store what their operators should know. */
+  reportTo?(reports: StoreReports): void;
+  /** Such as "Redis", for the console and the log. It must hold no secret. */
+  readonly name?: string;
+  readonly board?: Board;
+  /** How long a request waits for a silent store. Default 250. */
+  readonly timeoutMs?: number;
+  /** How long the limiter may repeat a denial without asking, and so miss a reset elsewhere. Default: not at all. */
+  readonly repeatDenialsMs?: number;
 }
 
-export function blankVerdict(): Verdict {
-  return { retryAfterMs: 0, remaining: 0, resetMs: 0, lockedForMs: 0, receipt: 0, at: 0, fallback: undefined };
+export const DEFAULT_TIMEOUT_MS = 250;
+
+/** A failure that is known to have changed nothing, so the limiter may send the operation again later. */
+export class NotRun extends Error {
+  override readonly name: string = "NotRun";
 }
 
-/** Whether the verdicts of one `take` let the request pass. */
-export function isGranted(claims: readonly Claim[], verdicts: readonly Verdict[]): boolean {
-  for (let i = 0; i < claims.length; i++) {
-    if (verdicts[i]!.retryAfterMs > 0 && !claims[i]!.rule.shadow) return false;
-  }
-  return true;
+/** By name, since `import` and `require` each load a class of their own. */
+export function isNotRun(error: unknown): boolean {
+  return error instanceof Error && error.name === "NotRun";
 }
 
-/** Makes a verdict's figures those of a claim that was given back. */
-export function markUncharged(claim: Claim, verdict: Verdict): void {
-  if (verdict.receipt === 0) return;
-  verdict.receipt = 0;
-  verdict.remaining += claim.cost;
-  if (verdict.remaining >= claim.capacity) verdict.resetMs = 0;
+/** The store is full or read-only. That is an outage, in which trials are still sent to it, and its denials stand. */
+export class WritesRefused extends NotRun {
+  readonly stillReads = true;
+}
+
+export function isWritesRefused(error: unknown): boolean {
+  return error instanceof Error && "stillReads" in error;
 }

@@ -11,7 +11,7 @@ import { configuredClients, singleClients } from "../support/redis-clients.js";
 import { noRedis, redisLimiter, startRedis } from "../support/redis.js";
 
 const hourly = (limit, rest) => ({ limit, window: "1h", ...rest });
-const slots = { slots: { algorithm: "concurrency", limit: 2 } };
+const jobs = { jobs: { algorithm: "concurrency", limit: 2 } };
 const scriptCalls = async (server) =>
   Number(/cmdstat_evalsha:calls=(\d+)/.exec(await server.call("info", "commandstats"))[1]);
 
@@ -47,6 +47,27 @@ describe.skipIf(noRedis)("on one server", () => {
     expect((await here.consume("r", "k")).allowed).toBe(true);
   });
 
+  test("denials of several clients are repeated, though a rule for everyone comes first", async () => {
+    const server = await startRedis();
+    const { limiter } = redisLimiter(server.url, { all: hourly(99, { key: [] }), r: hourly(1) });
+    const ask = (i) => limiter.consume([{ rule: "all" }, { rule: "r", key: i % 2 }]);
+    await times(4, ask);
+    const before = await scriptCalls(server);
+    expect(tally(await times(1000, async (i) => (await ask(i)).allowed))).toEqual({ false: 1000 });
+    expect((await scriptCalls(server)) - before).toBeLessThan(20);
+  });
+
+  test("a job of cost 0 that ends after a reset brings no old lease back", async () => {
+    const server = await startRedis();
+    const [here, there] = [0, 1].map(() => redisLimiter(server.url, jobs));
+    await here.limiter.reserve("jobs", "k");
+    const free = await there.limiter.reserve("jobs", "k", { cost: 0 });
+    await there.limiter.reset("jobs", "k");
+    await free.settle();
+    await sleep(3500);
+    expect(await there.left("jobs", "k")).toBe(2);
+  });
+
   test.for([hourly(1), { algorithm: "concurrency", limit: 1 }])(
     "a denial that a settle elsewhere could lift is not repeated",
     async (r) => {
@@ -66,7 +87,7 @@ describe.skipIf(noRedis)("on one server", () => {
       "a {rule}": hourly(1, { key, lockout: "1d" }),
       bucket: hourly(1, { key, algorithm: "token-bucket" }),
       month: { key, algorithm: "calendar", period: "month", limit: 1 },
-      slots: { key, ...slots.slots },
+      jobs: { key, ...jobs.jobs },
     };
     const { limiter } = redisLimiter(server.url, rules);
     await times(2, () =>
@@ -99,32 +120,32 @@ describe.skipIf(noRedis)("on one server", () => {
   test.for(configuredClients)("$name is used as it is, and is left open", async ({ connect }) => {
     const server = await startRedis();
     const client = await connect(server);
-    const { limiter } = redisLimiter(client, slots);
-    expect((await limiter.reserve("slots", "k")).remaining).toBe(1);
-    expect(await server.call("keys", "app:tidegate:*:slots:*")).toHaveLength(1);
+    const { limiter } = redisLimiter(client, jobs);
+    expect((await limiter.reserve("jobs", "k")).remaining).toBe(1);
+    expect(await server.call("keys", "app:tidegate:*:jobs:*")).toHaveLength(1);
     await limiter.close();
     expect(await client.ping()).toBe("PONG");
-    expect(await server.call("keys", "*:slots:*"), "leases are given back on close").toEqual([]);
+    expect(await server.call("keys", "*:jobs:*"), "leases are given back on close").toEqual([]);
   });
 
-  test("a killed instance's slot is free within 15 s, and a live one keeps its own, unless it was reset", async () => {
+  test("a killed instance's lease is free within 15 s, and a live one keeps its own, unless it was reset", async () => {
     const server = await startRedis();
-    const { limiter, left } = redisLimiter(server.url, slots);
+    const { limiter, left } = redisLimiter(server.url, jobs);
     const source = `
       import { createLimiter } from "tidegate"; import { redisStore } from "tidegate/redis";
-      const limiter = createLimiter({ rules: ${JSON.stringify(slots)} }, { store: redisStore("${server.url}") });
-      console.log((await limiter.reserve("slots", "k")).allowed ? "holding" : "denied");`;
+      const limiter = createLimiter({ rules: ${JSON.stringify(jobs)} }, { store: redisStore("${server.url}") });
+      console.log((await limiter.reserve("jobs", "k")).allowed ? "holding" : "denied");`;
     const other = start(process.execPath, ["--input-type=module", "-e", source]);
-    const job = await limiter.reserve("slots", "k");
-    await limiter.reserve("slots", "was reset");
-    await limiter.reset("slots", "was reset");
+    const job = await limiter.reserve("jobs", "k");
+    await limiter.reserve("jobs", "was reset");
+    await limiter.reset("jobs", "was reset");
     await other.waitFor(/holding/);
     await other.stop();
-    expect(await left("slots", "k")).toBe(0);
+    expect(await left("jobs", "k")).toBe(0);
     await sleep(15_000);
-    expect([await left("slots", "k"), await left("slots", "was reset")]).toEqual([1, 2]);
+    expect([await left("jobs", "k"), await left("jobs", "was reset")]).toEqual([1, 2]);
     await job.settle();
-    expect(await left("slots", "k")).toBe(2);
+    expect(await left("jobs", "k")).toBe(2);
   });
 
   test.skipIf(lacks("openssl"))("a URL is enough for TLS and a password", async () => {
@@ -154,7 +175,7 @@ describe.skipIf(noRedis)("on one server", () => {
       env: { NODE_EXTRA_CA_CERTS: cert },
     });
     expect(JSON.parse(printed)).toMatchObject({ remaining: 4, degraded: false });
-    await expect(redisLimiter(url, slots).limiter.reserve("slots", "k")).rejects.toThrow("NODE_EXTRA_CA_CERTS");
+    await expect(redisLimiter(url, jobs).limiter.reserve("jobs", "k")).rejects.toThrow("NODE_EXTRA_CA_CERTS");
   });
 
   test.for([

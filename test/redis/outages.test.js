@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, onTestFinished, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { answerOk } from "../support/apps/app.js";
 import { expressApps } from "../support/apps/express.js";
 import { send } from "../support/http.js";
@@ -19,7 +19,7 @@ import {
 const rules = {
   r: { limit: 10, window: "1h" },
   login: { limit: 1, window: "1h", count: "failures", lockout: "1d" },
-  slots: { algorithm: "concurrency", limit: 1 },
+  jobs: { algorithm: "concurrency", limit: 1 },
 };
 const limiterOn = (target, ruleSet = rules) => redisLimiter(target, ruleSet, { timeout: 250 });
 
@@ -29,14 +29,14 @@ async function cleanedUp(make) {
   return servers;
 }
 
-/** Spends 3 of 10 in Redis, asks 4 times during an outage, and returns what Redis holds once it is back. */
+/** Spends 3 of 10 in Redis, 1 as an outage begins and 3 during it, and returns what is left once Redis is back. */
 async function throughOutage(context, begin, end) {
   const { limiter, downs, ups, left, recovery } = context;
   await times(3, () => limiter.consume("r", "k"));
   await limiter.consume("r", "spent", { cost: 10 });
   await begin();
-  expect(await atOnce(4, () => limiter.consume("r", "k"))).toMatchObject(
-    Array(4).fill({ allowed: true, degraded: true }),
+  expect(await times(4, () => limiter.consume("r", "k"))).toMatchObject(
+    [6, 5, 4, 3].map((remaining) => ({ allowed: true, remaining, degraded: true })),
   );
   expect((await limiter.consume("r", "spent")).allowed).toBe(false);
   await end();
@@ -54,26 +54,27 @@ describe.skipIf(noRedis).for(singleClients)("with $name", ({ connect }) => {
     expect(downs[0].error.message).toContain("ECONNREFUSED");
     await server.start();
     await recovery("r", "k");
-    expect(await limiter.consume("r", "k")).toMatchObject({ remaining: 9, degraded: false });
+    expect(await limiter.consume("r", "k")).toMatchObject({ remaining: 8, degraded: false });
   });
 
-  test("Redis frozen: what was sent does nothing when it thaws", async () => {
+  test("Redis frozen: what was admitted is charged once when it thaws", async () => {
     const server = await startRedis();
-    expect(await throughOutage(limiterOn(await connect(server)), server.freeze, server.thaw)).toBe(7);
+    expect(await throughOutage(limiterOn(await connect(server)), server.freeze, server.thaw)).toBe(3);
   });
 
-  test("Redis killed and restarted: nothing is replayed, and a running job gets its slot back", async () => {
+  test("Redis killed and restarted: the outage is charged, and a running job gets its lease back", async () => {
     const server = await startRedis();
     const context = limiterOn(await connect(server));
-    await context.limiter.reserve("slots", "k");
-    expect(await throughOutage(context, server.kill, server.start)).toBe(10);
-    expect(await context.left("slots", "k")).toBe(0);
+    await context.limiter.reserve("jobs", "k");
+    const kill = () => server.kill().then(() => sleep(20));
+    expect(await throughOutage(context, kill, server.start)).toBe(6);
+    expect(await context.left("jobs", "k")).toBe(0);
   });
 
   test("Redis out of memory", async () => {
     const server = await startRedis();
     const setMaxMemory = (bytes) => () => server.call("config", "set", "maxmemory", bytes);
-    expect(await throughOutage(limiterOn(await connect(server)), setMaxMemory(1), setMaxMemory(0))).toBe(7);
+    expect(await throughOutage(limiterOn(await connect(server)), setMaxMemory(1), setMaxMemory(0))).toBe(3);
   });
 
   test("a lost reply leaves one charge, never two", async () => {
@@ -100,42 +101,77 @@ describe.skipIf(noRedis).for(singleClients)("with $name", ({ connect }) => {
 });
 
 describe.skipIf(noRedis)("while Redis is away", () => {
-  test("a locked-out client, and one whose slot is held, stay out; settles and resets follow later", async () => {
+  test("a locked-out client, and one whose lease is held, stay out; settles and resets follow later", async () => {
     const server = await startRedis();
     const { limiter, left, recovery } = limiterOn(server.url);
     await (await limiter.reserve("login", "mallory")).settle("failure");
     await (await limiter.reserve("login", "ann")).settle("failure");
-    const [job, spending] = [await limiter.reserve("slots", "k"), await limiter.reserve("r", "k")];
+    const [job, spending] = [await limiter.reserve("jobs", "k"), await limiter.reserve("r", "k")];
     server.freeze();
     await sleep(1100);
 
     const locked = await limiter.reserve("login", "mallory");
     expect(locked).toMatchObject({ allowed: false, degraded: true });
     expect(locked.retryAfterMs).toBeGreaterThan(86_000_000);
-    expect((await limiter.reserve("slots", "k")).allowed).toBe(false);
+    expect((await limiter.reserve("jobs", "k")).allowed).toBe(false);
     await Promise.all([job.settle(), spending.settle(4), limiter.reset("login", "ann")]);
     expect((await limiter.reserve("login", "ann")).allowed).toBe(true);
 
     server.thaw();
     await recovery("r", "k");
     expect([
-      await left("slots", "k"),
+      await left("jobs", "k"),
       await left("r", "k"),
       await left("login", "ann"),
       await left("login", "mallory"),
     ]).toEqual([1, 6, 1, 0]);
   });
 
+  test("a request waits 250 ms by default", async () => {
+    const server = await startRedis();
+    vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "performance"] });
+    onTestFinished(() => vi.useRealTimers());
+    const { limiter } = redisLimiter(server.url, rules, { timeout: undefined });
+    const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
+    await limiter.consume("r", "k");
+    await pass(1000);
+    server.freeze();
+    let decision;
+    void limiter.consume("r", "k").then((result) => (decision = result));
+    await pass(249);
+    expect(decision).toBeUndefined();
+    await pass(1);
+    expect(decision).toMatchObject({ allowed: true, degraded: true });
+    vi.useRealTimers();
+  });
+
+  test("a pause of 400 ms leaves a month's quota as it was, and what it admitted is recorded", async () => {
+    const server = await startRedis();
+    const quota = { month: { key: "user.id", algorithm: "calendar", period: "month", limit: 10_000 } };
+    const [{ limiter, recovery }, other] = [limiterOn(server.url, quota), limiterOn(server.url, quota)];
+    await limiter.consume("month", "acme", { cost: 9990 });
+    server.freeze();
+    const thawed = sleep(400).then(server.thaw);
+    const decisions = [
+      ...(await atOnce(4, () => limiter.consume("month", "acme"))),
+      ...(await times(100, () => limiter.consume("month", "acme"))),
+    ];
+    expect(decisions.filter(({ allowed }) => allowed)).toHaveLength(10);
+    await thawed;
+    await recovery("month", "acme");
+    expect(await other.left("month", "acme")).toBe(0);
+  });
+
   test("settles that were on their way when it froze are made once it thaws", async () => {
     const server = await startRedis();
     const { limiter, left, recovery } = limiterOn(server.url);
-    const [job, spending] = [await limiter.reserve("slots", "k"), await limiter.reserve("r", "k")];
+    const [job, spending] = [await limiter.reserve("jobs", "k"), await limiter.reserve("r", "k")];
     server.freeze();
     await Promise.all([job.settle(), spending.settle(4)]);
     await sleep(50);
     server.thaw();
     await recovery("r", "k");
-    expect([await left("slots", "k"), await left("r", "k")]).toEqual([1, 6]);
+    expect([await left("jobs", "k"), await left("r", "k")]).toEqual([1, 6]);
   });
 
   test("a reset whose reply was lost does not run again", async () => {
@@ -200,7 +236,8 @@ test.skipIf(noRedis).for(sentinelClients)("$name carries on through a failover",
     await sleep(100);
     await set.master.kill();
   };
-  expect(await throughOutage(limiterOn(await connect(set)), failOver, () => {})).toBe(7);
+  // The request that met the failure is left out if it was already sent.
+  expect(await throughOutage(limiterOn(await connect(set)), failOver, () => {})).toBeOneOf([3, 4]);
 });
 
 describe.skipIf(noRedis).for(clusterClients)("$name", ({ connect }) => {
@@ -214,7 +251,7 @@ describe.skipIf(noRedis).for(clusterClients)("$name", ({ connect }) => {
     return { ...context, nodes: cluster.nodes, owner, key: keys.flat()[0] };
   }
 
-  test("carries on while a slot migrates", async () => {
+  test("carries on while a tag migrates", async () => {
     const { limiter, left, recovery, nodes, owner, key } = await clusterWithKey();
     const heir = nodes.find((node) => node !== owner);
     const slot = await owner.call("cluster", "keyslot", key);
@@ -237,7 +274,7 @@ describe.skipIf(noRedis).for(clusterClients)("$name", ({ connect }) => {
 
     await recovery("r", "k");
     expect(during.map(({ allowed }) => allowed)).toEqual([true, true]);
-    expect(await left("r", "k")).toBe(7 - during.filter(({ degraded }) => !degraded).length);
+    expect(await left("r", "k")).toBe(5);
   });
 
   test("stays exact on the other masters while one is frozen", async () => {

@@ -78,8 +78,4 @@ describe.skipIf(noRedis)("four processes racing on overlapping claims", () => {
     const waits = await times(3, async (i) => (await ask(`1390000000${i}`)).retryAfterMs);
     expect(waits).toEqual([0, 0, HOUR]);
   });
-
-  test("are told so if they were given a Cluster node's URL", async () => {
-    await expect(redisLimiter(cluster.nodes[2].url, rules).limiter.consume("all")).rejects.toThrow("Cluster client");
-  });
 });

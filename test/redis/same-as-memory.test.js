@@ -5,7 +5,7 @@ import { createLimiter } from "../../src/index.ts";
 import { redisStore } from "../../src/redis.ts";
 import { BATCH_SCRIPT } from "../../src/stores/redis/script.ts";
 import { timelines } from "../support/cases.js";
-import { histories, HISTORY_START, play, windowRules } from "../support/histories.js";
+import { historiesWithMarks, HISTORY_START, play, windowRules } from "../support/histories.js";
 import { freshPrefix, noRedis, shared } from "../support/redis.js";
 
 const CLOCK_LINE = "local now = floor(stamp / 1000)";
@@ -22,7 +22,8 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
     client.evalsha = (_, keyCount, args) => evalsha(sha, keyCount, [...args, time.now]);
     const now = vi.spyOn(performance, "now").mockImplementation(() => time.now - HISTORY_START);
     onTestFinished(() => (now.mockRestore(), client.disconnect()));
-    return () => redisStore(client, { prefix: freshPrefix() });
+    // A repeated denial keeps the other rules' figures as they were, so each call here must reach Lua.
+    return () => ({ ...redisStore(client, { prefix: freshPrefix() }), repeatDenialsMs: 0 });
   }
 
   test("random histories give the same decisions as in memory", async () => {
@@ -31,21 +32,17 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
     const resultsOn = async (history, store) => {
       time.now = HISTORY_START;
       const limiter = createLimiter({ rules: history.rules }, { store, clock: () => time.now });
-      // A repeated denial keeps the other rules' figures as they were, so each call here must reach Lua.
-      const fresh = (method) => (asks) => (store?.denials.dropAll(), limiter[method](asks));
-      return play({ ...limiter, reserve: fresh("reserve"), consume: fresh("consume") }, time, history).finally(
-        limiter.close,
-      );
+      return play(limiter, time, history).finally(limiter.close);
     };
     await fc.assert(
-      fc.asyncProperty(histories, async (history) => {
+      fc.asyncProperty(historiesWithMarks, async (history) => {
         expect(await resultsOn(history, newStore())).toEqual(await resultsOn(history));
       }),
       { numRuns: 400, endOnFailure: true },
     );
   });
 
-  test("so do calls that share a batch, in which plain claims go the short way and the rest the long way", async () => {
+  test("so do calls that share a batch", async () => {
     const time = {};
     const newStore = await onTestClock(time);
     const call = fc.record({
@@ -63,7 +60,6 @@ describe.skipIf(noRedis)("Lua on the test's clock", () => {
         );
         for (const [gap, calls] of batches) {
           time.now += gap;
-          store.denials.dropAll();
           const ask = (limiter) =>
             Promise.all(
               calls.map(

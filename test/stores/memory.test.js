@@ -2,7 +2,7 @@ import fc from "fast-check";
 import { afterEach, expect, test, vi } from "vitest";
 import { memoryStore } from "../../src/index.ts";
 import { engineOf } from "../../src/limiter/create-limiter.ts";
-import { hashInto } from "../../src/stores/memory/hash.ts";
+import { hashOf } from "../../src/stores/memory/hash.ts";
 import { eventsOf, MINUTE, testLimiter } from "../support/limiter.js";
 import { runModule } from "../support/process.js";
 
@@ -97,7 +97,7 @@ test("a client spent under a small plan outlasts busier ones that have budget le
   expect(limiter.consumeSync("r", "free").allowed).toBe(false);
 });
 
-test("a key that holds a slot never goes", async () => {
+test("a key that holds a lease never goes", async () => {
   const { limiter } = bounded(2, { algorithm: "concurrency", limit: 1, window: undefined });
   for (let i = 0; i < 5; i++) expect((await limiter.reserve("r", `k${i}`)).allowed).toBe(true);
   for (let i = 0; i < 5; i++) expect((await limiter.reserve("r", `k${i}`)).allowed).toBe(false);
@@ -132,13 +132,21 @@ test("adding, removing and sweeping keys disturbs no other key", async () => {
 
 test("both halves of the hash spread similar keys", () => {
   const keys = ["", "\0", "\0\0", ...Array.from({ length: 2000 }, (_, i) => `10.0.${i >> 8}.${i & 255}`)];
-  const hashes = keys.map((key) => {
-    const hash = {};
-    hashInto(hash, key);
-    return hash;
-  });
-  expect(new Set(hashes.map((hash) => `${hash.hashLow} ${hash.hashHigh}`)).size).toBe(keys.length);
-  for (const half of ["hashLow", "hashHigh"]) expect(new Set(hashes.map((hash) => hash[half] & 31)).size).toBe(32);
+  const hashes = keys.map(hashOf);
+  expect(new Set(hashes.map((hash) => `${hash.low} ${hash.high}`)).size).toBe(keys.length);
+  for (const half of ["low", "high"]) expect(new Set(hashes.map((hash) => hash[half] & 31)).size).toBe(32);
+});
+
+test("the hash depends on both words of a secret that each process draws", async () => {
+  const hashUnder = async (secret) => {
+    vi.resetModules();
+    const draw = vi.spyOn(crypto, "getRandomValues").mockImplementation((words) => (words.set(secret), words));
+    const { low, high } = (await import("../../src/stores/memory/hash.ts")).hashOf("203.0.113.1");
+    draw.mockRestore();
+    return [low, high];
+  };
+  const halves = [...(await hashUnder([1, 2])), ...(await hashUnder([3, 2])), ...(await hashUnder([1, 4]))];
+  expect(new Set(halves).size).toBe(6);
 });
 
 test("a wrong option is refused", () => {

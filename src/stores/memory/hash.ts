@@ -1,10 +1,16 @@
+/** The low half is never 0. */
+export interface Hash {
+  readonly low: number;
+  readonly high: number;
+}
+
 let secret: Int32Array | undefined;
 
 /**
  * A keyed 64-bit hash with the rounds of HalfSipHash-1-3, over UTF-16 code units. The store keeps
- * this in place of the key, so nobody outside may be able to make two keys collide. The low half is never 0.
+ * this in place of the key, so nobody outside may be able to make two keys collide.
  */
-export function hashInto(target: { hashLow: number; hashHigh: number }, key: string): void {
+export function hashOf(key: string): Hash {
   // Drawn on first use, since workerd gives no randomness while modules load.
   secret ??= crypto.getRandomValues(new Int32Array(2));
   let v0 = secret[0]!;
@@ -12,6 +18,7 @@ export function hashInto(target: { hashLow: number; hashHigh: number }, key: str
   let v2 = v0 ^ 0x6c796765;
   let v3 = secret[1]! ^ 0x74656462;
 
+  let low = 0;
   const length = key.length;
   const pairs = length >> 1;
   // One round for each pair of units, one for the tail and length, then three for each half of the result.
@@ -24,7 +31,7 @@ export function hashInto(target: { hashLow: number; hashHigh: number }, key: str
     } else if (round === pairs + 1) {
       v2 ^= 0xee;
     } else if (round === pairs + 4) {
-      target.hashLow = v1 ^ v3 || 1;
+      low = v1 ^ v3 || 1;
       v1 ^= 0xdd;
     }
     v3 ^= word;
@@ -40,5 +47,5 @@ export function hashInto(target: { hashLow: number; hashHigh: number }, key: str
     v2 = (v2 << 16) | (v2 >>> 16);
     v0 ^= word;
   }
-  target.hashHigh = v1 ^ v3;
+  return { low, high: v1 ^ v3 };
 }

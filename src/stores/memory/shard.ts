@@ -1,9 +1,11 @@
-import type { State } from "./state.js";
+import { type Usage } from "../../budget/algorithms/algorithm.js";
+import { EMPTY, type State } from "../../budget/state.js";
+import type { Hash } from "./hash.js";
 
 // Byte offsets within a row. Only token buckets have the last field.
 const HASH_LOW = 0;
 const HASH_HIGH = 4;
-const GENERATION = 8;
+const RECEIPT = 8;
 const CAPACITY = 12;
 const AMOUNT = 16;
 const TIME = 24;
@@ -15,8 +17,20 @@ const MIN_ROOM = 8;
 const MAX_LOAD = 0.86;
 const LOAD_AFTER_RESIZE = 0.69;
 
-/** What varies in size or is rare, and so is kept beside the rows. */
-type Extra = Pick<State, "older" | "failures" | "lockedUntil">;
+/** Whether a row holds all of a state. Anything that varies in size or is rare is kept beside the rows. */
+function fitsInRow(state: State): boolean {
+  return state.usage.older.length === 0 && !hasRareFields(state);
+}
+
+function hasRareFields(state: State): boolean {
+  const { unsettled, failures, oddCharges, strikes, leases, lockedUntil, pausedUntil, wanted, resetAt } = state;
+  const hasAny =
+    unsettled + failures.amount + oddCharges.length + leases.length + lockedUntil + pausedUntil + resetAt > 0;
+  return hasAny || strikes !== undefined || wanted !== undefined;
+}
+
+/** A sliding window's older slots, or the whole state if it has any rare field. */
+type Extra = Usage["older"] | State;
 
 /**
  * A hash table of states, by linear probing in one buffer that the collector need not look into.
@@ -47,52 +61,57 @@ export class Shard {
     return this.rows.getInt32(row * this.rowBytes + HASH_LOW, true) !== 0;
   }
 
-  find(hashLow: number, hashHigh: number): number {
+  find({ low, high }: Hash): number {
     const { rows, rowBytes, room } = this;
-    for (let row = this.homeOf(hashLow); ; row = row + 1 === room ? 0 : row + 1) {
+    for (let row = this.homeOf(low); ; row = row + 1 === room ? 0 : row + 1) {
       const found = rows.getInt32(row * rowBytes + HASH_LOW, true);
-      if (found === hashLow && rows.getInt32(row * rowBytes + HASH_HIGH, true) === hashHigh) return row;
+      if (found === low && rows.getInt32(row * rowBytes + HASH_HIGH, true) === high) return row;
       if (found === 0) return NO_ROW;
     }
   }
 
-  read(row: number, state: State): void {
+  read(row: number): State {
     const { rows } = this;
     const at = row * this.rowBytes;
-    const extra = this.extras?.[row];
-    state.generation = rows.getInt32(at + GENERATION, true);
-    state.capacity = rows.getFloat32(at + CAPACITY, true);
-    state.amount = rows.getFloat64(at + AMOUNT, true);
-    state.time = rows.getFloat64(at + TIME, true);
-    if (this.rowBytes > RATE) state.rate = rows.getFloat64(at + RATE, true);
-    state.older = extra?.older;
-    state.failures = extra?.failures;
-    state.lockedUntil = extra ? extra.lockedUntil : 0;
+    const extra = this.extras?.[row] ?? EMPTY.usage.older;
+    if ("usage" in extra) return extra;
+    const usage = {
+      amount: rows.getFloat64(at + AMOUNT, true),
+      time: rows.getFloat64(at + TIME, true),
+      rate: this.rowBytes > RATE ? rows.getFloat64(at + RATE, true) : 0,
+      older: extra,
+    };
+    return { ...EMPTY, usage, receipt: rows.getInt32(at + RECEIPT, true) };
   }
 
-  readHash(row: number, state: State): void {
-    state.hashLow = this.rows.getInt32(row * this.rowBytes + HASH_LOW, true);
-    state.hashHigh = this.rows.getInt32(row * this.rowBytes + HASH_HIGH, true);
+  hashAt(row: number): Hash {
+    const at = row * this.rowBytes;
+    return { low: this.rows.getInt32(at + HASH_LOW, true), high: this.rows.getInt32(at + HASH_HIGH, true) };
   }
 
-  write(row: number, state: State): void {
+  /** The capacity at the last write, by which eviction tells a spent key. It is kept as a 32-bit float. */
+  capacityAt(row: number): number {
+    return this.rows.getFloat32(row * this.rowBytes + CAPACITY, true);
+  }
+
+  write(row: number, state: State, capacity: number): void {
     const { rows } = this;
     const at = row * this.rowBytes;
-    rows.setInt32(at + GENERATION, state.generation, true);
-    rows.setFloat32(at + CAPACITY, state.capacity, true);
-    rows.setFloat64(at + AMOUNT, state.amount, true);
-    rows.setFloat64(at + TIME, state.time, true);
-    if (this.rowBytes > RATE) rows.setFloat64(at + RATE, state.rate, true);
-    if (state.older || state.failures || state.lockedUntil > 0) this.writeExtra(row, state);
+    rows.setInt32(at + RECEIPT, state.receipt, true);
+    rows.setFloat32(at + CAPACITY, capacity, true);
+    rows.setFloat64(at + AMOUNT, state.usage.amount, true);
+    rows.setFloat64(at + TIME, state.usage.time, true);
+    if (this.rowBytes > RATE) rows.setFloat64(at + RATE, state.usage.rate, true);
+    if (!fitsInRow(state)) (this.extras ??= this.newExtras())[row] = hasRareFields(state) ? state : state.usage.older;
     else if (this.extras) this.extras[row] = undefined;
   }
 
   /** Returns a new row, which the caller must write. Other rows may move. */
-  add(hashLow: number, hashHigh: number): number {
+  add({ low, high }: Hash): number {
     if (this.full) this.resize();
-    const row = this.freeRowFor(hashLow);
-    this.rows.setInt32(row * this.rowBytes + HASH_LOW, hashLow, true);
-    this.rows.setInt32(row * this.rowBytes + HASH_HIGH, hashHigh, true);
+    const row = this.freeRowFor(low);
+    this.rows.setInt32(row * this.rowBytes + HASH_LOW, low, true);
+    this.rows.setInt32(row * this.rowBytes + HASH_HIGH, high, true);
     this.size++;
     return row;
   }
@@ -135,12 +154,8 @@ export class Shard {
       rows.setInt32(to * rowBytes + at, source.getInt32(from * rowBytes + at, true), true);
   }
 
-  private writeExtra(row: number, { older, failures, lockedUntil }: State): void {
-    const extras = (this.extras ??= new Array<Extra | undefined>(this.room).fill(undefined));
-    const extra = extras[row];
-    if (extra?.lockedUntil !== lockedUntil || extra.older !== older || extra.failures !== failures) {
-      extras[row] = { older, failures, lockedUntil };
-    }
+  private newExtras(): (Extra | undefined)[] {
+    return new Array<Extra | undefined>(this.room).fill(undefined);
   }
 
   private resize(): void {
@@ -149,7 +164,7 @@ export class Shard {
     this.room = MIN_ROOM + Math.ceil(size < 2048 ? 2 * size : size / LOAD_AFTER_RESIZE);
     this.maxSize = Math.floor(this.room * MAX_LOAD);
     this.rows = new DataView(new ArrayBuffer(this.room * rowBytes));
-    this.extras = extras?.some(Boolean) ? new Array<Extra | undefined>(this.room).fill(undefined) : undefined;
+    this.extras = extras?.some(Boolean) ? this.newExtras() : undefined;
     for (let old = 0; old < room; old++) {
       const hashLow = rows.getInt32(old * rowBytes + HASH_LOW, true);
       if (hashLow === 0) continue;

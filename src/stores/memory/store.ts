@@ -1,18 +1,12 @@
+import { apply } from "../../budget/apply.js";
+import type { Budget, Claim, StoredRule, Verdict } from "../../budget/claim.js";
+import { budgetsOf, type Moment, type Operation, type Take, type Time, timeFor } from "../../budget/operation.js";
+import type { State } from "../../budget/state.js";
 import { checkOptionNames, TidegateError } from "../../errors.js";
-import {
-  blankVerdict,
-  type Claim,
-  type Clock,
-  type Settlement,
-  type Store,
-  type StoredRule,
-  type StoreHost,
-  type Verdict,
-} from "../contract.js";
-import { charge, describe, lock, settle, type Terms, waitToFit } from "./budget.js";
-import { MemoryLockoutIndex } from "./lockout-index.js";
-import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
-import type { Table } from "./table.js";
+import type { Store } from "../contract.js";
+import type { Host, HostedStore, StoreEvents } from "../hosted.js";
+import { MemoryBoard } from "./board.js";
+import { hashOf } from "./hash.js";
 import { Tables } from "./tables.js";
 
 export interface MemoryStoreOptions {
@@ -20,123 +14,81 @@ export interface MemoryStoreOptions {
   maxKeys?: number;
 }
 
-export const DEFAULT_MAX_KEYS = 1_000_000;
+export type TableHost = Pick<Host, "rules" | "clock" | "emit">;
 
-export class MemoryStore implements Store {
-  readonly synchronous = true;
-  readonly lockouts = new MemoryLockoutIndex();
-  private readonly hosts = new Set<StoreHost>();
+export const DEFAULT_MAX_KEYS = 1_000_000;
+/** A row keeps a receipt in 32 bits. */
+const MAX_RECEIPT = 0x3fffffff;
+
+const capacityOf = (budget: Budget | Claim): number => ("capacity" in budget ? budget.capacity : Infinity);
+
+export class MemoryStore implements Store, HostedStore {
+  readonly name = "memory";
+  readonly isShared = false;
+  readonly board = new MemoryBoard();
+  private readonly hosts = new Set<TableHost>();
   private readonly tables: Tables;
-  /** One working state for each claim of a call, reused so that deciding allocates none. */
-  private readonly states: State[] = [emptyState()];
-  private evictions: { rule: string; spent: boolean }[] = [];
+  private evictions: StoreEvents["eviction"][] = [];
+  private lastReceipt = 0;
 
   constructor(maxKeys: number) {
     this.tables = new Tables(maxKeys, (rule, spent) => this.evictions.push({ rule: rule.name, spent }));
   }
 
-  attach(host: StoreHost): void {
-    this.hosts.add(host);
-    this.dropUnusedRules();
+  attach(host: TableHost): void {
+    this.tables.serve(this.hosts.add(host));
   }
 
-  detach(host: StoreHost): void {
+  detach(host: TableHost): void {
     this.hosts.delete(host);
-    this.dropUnusedRules();
+    this.tables.serve(this.hosts);
   }
 
-  take(claims: readonly Claim[], clock: Clock, trial: boolean): Verdict[] {
-    if (claims.length === 1 && !trial)
-      return [this.takeOne(this.tableFor(claims[0]!.rule, clock), claims[0]!, claims[0]!.key, clock, blankVerdict())];
-    const now = clock.now();
-    const tables: Table[] = [];
-    const verdicts: Verdict[] = [];
-    let granted = true;
-    for (let i = 0; i < claims.length; i++) {
-      const claim = claims[i]!;
-      const table = this.tableFor(claim.rule, clock);
-      const state = (this.states[i] ??= emptyState());
-      const verdict = blankVerdict();
-      table.load(claim.key, state);
-      if (trial) state.older = state.older?.slice();
-      judge(table, state, claim, verdict, table.timeFor(clock, now));
-      if (verdict.retryAfterMs > 0 && !claim.rule.shadow) granted = false;
-      tables.push(table);
-      verdicts.push(verdict);
-    }
-    for (let i = 0; i < claims.length; i++) {
-      const changed = conclude(tables[i]!, this.states[i]!, claims[i]!, verdicts[i]!, granted);
-      if (changed && !trial) tables[i]!.save(this.states[i]!, verdicts[i]!.at);
-    }
+  run(operation: Operation, time: Time): Verdict[] {
+    const budgets = budgetsOf(operation);
+    const tables = budgets.map(({ rule }) => this.tables.open(rule));
+    const hashes = budgets.map(({ key }) => hashOf(key));
+    const stored = tables.map((table, i) => table.read(hashes[i]!));
+    const verdicts = apply(operation, stored, this.momentAt(time)).map(({ state, verdict }, i) => {
+      if (state) tables[i]!.write(hashes[i]!, state, capacityOf(budgets[i]!), verdict.at);
+      return verdict;
+    });
     if (this.evictions.length > 0) this.reportEvictions();
     return verdicts;
   }
 
-  /** Good until the rules next change. */
-  tableFor(rule: StoredRule, clock: Clock): Table {
-    return this.tables.open(rule, clock);
+  readonly takeSync = (take: Take, time: Time): Verdict[] => this.run(take, time);
+
+  /** This and `update` are for the fallback's copies. */
+  read({ rule, key }: Budget): State {
+    return this.tables.open(rule).read(hashOf(key));
   }
 
-  /** `take` for one claim, into a given verdict. It needs no lists, and finds the key's row once and not twice. */
-  takeOne(table: Table, terms: Terms, key: string, clock: Clock, verdict: Verdict): Verdict {
-    const state = this.states[0]!;
-    const row = table.load(key, state);
-    judge(table, state, terms, verdict, table.timeFor(clock, clock.now()));
-    if (conclude(table, state, terms, verdict, true)) table.saveAt(row, state, verdict.at);
-    if (this.evictions.length === 0) return verdict;
-    // A listener may come back here with the same verdict.
-    const own = { ...verdict };
-    this.reportEvictions();
-    return own;
-  }
-
-  settle(settlement: Settlement, clock: Clock): number {
-    const { rule, key } = settlement.claim;
-    const table = this.tables.find(rule);
-    if (!table) return 0;
-    const state = this.states[0]!;
-    const now = table.timeFor(clock, clock.now());
-    table.load(key, state);
-    const lockedForMs = settle(table.algorithm, state, settlement, now);
-    table.save(state, now);
+  update({ rule, key, capacity }: Claim, time: Time, change: (state: State, moment: Moment) => State): void {
+    const table = this.tables.open(rule);
+    const hash = hashOf(key);
+    table.write(hash, change(table.read(hash), this.momentAt(time)), capacity, timeFor(rule, time));
     if (this.evictions.length > 0) this.reportEvictions();
-    return lockedForMs;
   }
 
-  reset(rule: StoredRule, key: string, clock: Clock): boolean {
-    const table = this.tables.find(rule);
-    if (!table) return false;
-    const state = this.states[0]!;
-    const now = table.timeFor(clock, clock.now());
-    table.load(key, state);
-    const hadAny = expiryOf(state, table.algorithm, rule) > now;
-    clearUsage(state);
-    state.lockedUntil = 0;
-    table.save(state, now);
-    return hadAny;
+  clear(rules: readonly StoredRule[]): void {
+    for (const rule of rules) this.tables.drop(rule);
   }
 
-  fingerprint(text: string): string {
+  digest(text: string): string {
     return text;
-  }
-
-  resetFingerprint(rule: StoredRule, fingerprint: string, clock: Clock): boolean {
-    return this.reset(rule, fingerprint, clock);
-  }
-
-  peekFingerprint(claim: Claim, clock: Clock): Verdict | undefined {
-    return this.take([claim], clock, true)[0];
   }
 
   keysHeld(rule: StoredRule): number {
     return this.tables.find(rule)?.size ?? 0;
   }
 
-  private dropUnusedRules(): void {
-    this.tables.keepOnly([...this.hosts].flatMap((host) => host.rules()));
+  private momentAt({ now, wall }: Time): Moment {
+    this.lastReceipt = (this.lastReceipt % MAX_RECEIPT) + 1;
+    return { now, wall, receipt: this.lastReceipt, isShared: false };
   }
 
-  /** Runs after the working states are saved, since a listener may call the store again. */
+  /** Runs after the writes, since a listener may come back here. */
   private reportEvictions(): void {
     const { evictions } = this;
     this.evictions = [];
@@ -144,32 +96,15 @@ export class MemoryStore implements Store {
   }
 }
 
-function judge(table: Table, state: State, terms: Terms, verdict: Verdict, at: number): void {
-  verdict.at = at;
-  verdict.retryAfterMs = waitToFit(table.algorithm, state, terms, at);
-  verdict.lockedForMs = 0;
-  verdict.receipt = 0;
-}
-
-/** Returns whether the state has changed. */
-function conclude(table: Table, state: State, terms: Terms, verdict: Verdict, granted: boolean): boolean {
-  if (verdict.retryAfterMs > 0) {
-    if (!terms.rule.countsFailures) verdict.lockedForMs = lock(state, terms, verdict.retryAfterMs, verdict.at);
-    verdict.retryAfterMs = Math.max(verdict.retryAfterMs, verdict.lockedForMs);
-  } else if (granted && terms.cost > 0) {
-    charge(table.algorithm, state, terms, terms.cost, verdict.at);
-    verdict.receipt = state.generation;
+export function maxKeysOf({ maxKeys = DEFAULT_MAX_KEYS }: MemoryStoreOptions): number {
+  if (!Number.isSafeInteger(maxKeys) || maxKeys < 1) {
+    throw new TidegateError("TG_BAD_OPTION", `maxKeys must be a whole number from 1, not ${String(maxKeys)}.`);
   }
-  describe(table.algorithm, state, terms, verdict);
-  return verdict.receipt > 0 || verdict.lockedForMs > 0;
+  return maxKeys;
 }
 
 /** Keeps counts in this process. */
 export function memoryStore(options: MemoryStoreOptions = {}): Store {
   checkOptionNames("memoryStore", options, ["maxKeys"]);
-  const { maxKeys = DEFAULT_MAX_KEYS } = options;
-  if (!Number.isSafeInteger(maxKeys) || maxKeys < 1) {
-    throw new TidegateError("TG_BAD_OPTION", `maxKeys must be a whole number from 1, not ${String(maxKeys)}.`);
-  }
-  return new MemoryStore(maxKeys);
+  return new MemoryStore(maxKeysOf(options));
 }

@@ -1,9 +1,7 @@
-import type { Algorithm } from "../../algorithms/algorithm.js";
-import { algorithms } from "../../algorithms/index.js";
-import type { Clock, StoredRule } from "../contract.js";
-import { hashInto } from "./hash.js";
+import type { StoredRule } from "../../budget/claim.js";
+import { EMPTY, expiryOf, isLeased, type State, usedOf } from "../../budget/state.js";
+import type { Hash } from "./hash.js";
 import { NO_ROW, Shard } from "./shard.js";
-import { clearUsage, emptyState, expiryOf, type State } from "./state.js";
 
 /** The keys in each shard of a full table. Growth and sweeps go shard by shard, which bounds a stall. */
 export const ROWS_PER_SHARD = 8192;
@@ -23,91 +21,66 @@ export interface TableOwner {
   onEviction(rule: StoredRule, spent: boolean): void;
 }
 
-const probe = emptyState();
-
-/** The keys of one rule, bounded in number. */
+/** The keys of one rule, bounded in number. Times are those that the rule runs on. */
 export class Table {
   size = 0;
-  readonly algorithm: Algorithm;
   /** One until the table is large, so that a quiet rule costs next to nothing. Their number is a power of two. */
   private shards: Shard[];
-  private readonly readsWall: boolean;
 
   constructor(
     readonly rule: StoredRule,
-    private readonly clock: Clock,
     private readonly owner: TableOwner,
   ) {
-    this.algorithm = algorithms[rule.algorithm];
-    this.readsWall = rule.algorithm === "calendar";
     this.shards = this.newShards(1);
   }
 
-  /** The time that this rule runs on, given a monotonic reading. */
-  timeFor(clock: Clock, now: number): number {
-    return this.readsWall ? clock.wall() : now;
+  read(hash: Hash): State {
+    const shard = this.shardOf(hash);
+    const row = shard.find(hash);
+    return row === NO_ROW ? EMPTY : shard.read(row);
   }
 
-  /** Fills `state` with what is kept for `key`, which may be nothing. Returns its row, for `saveAt`. */
-  load(key: string, state: State): number {
-    hashInto(state, key);
-    const shard = this.shardOf(state);
-    const row = shard.find(state.hashLow, state.hashHigh);
-    if (row !== NO_ROW) {
-      shard.read(row, state);
-    } else {
-      clearUsage(state);
-      state.lockedUntil = 0;
-    }
-    return row;
+  /** Keeps a state, or drops its key if nothing in it lasts. */
+  write(hash: Hash, state: State, capacity: number, now: number): void {
+    const row = this.shardOf(hash).find(hash);
+    const expiry = expiryOf(state, this.rule);
+    if (expiry > now) this.fill(hash, row === NO_ROW ? this.add(hash, now) : row, state, capacity, expiry);
+    else if (row !== NO_ROW) this.drop(this.shardOf(hash), row);
   }
 
-  /** Keeps a loaded state, or drops its key if the state is empty. */
-  save(state: State, now: number): void {
-    this.saveAt(this.shardOf(state).find(state.hashLow, state.hashHigh), state, now);
-  }
-
-  /** `save`, where nothing has changed the table since `load`. */
-  saveAt(row: number, state: State, now: number): void {
-    const expiry = expiryOf(state, this.algorithm, this.rule);
-    if (expiry > now) this.write(row === NO_ROW ? this.add(state, now) : row, state, expiry);
-    else if (row !== NO_ROW) this.drop(this.shardOf(state), row);
-  }
-
-  /** Sweeps shards until about `budget` rows have been looked at, and returns how many were. */
-  sweep(budget: number): number {
-    const now = this.timeFor(this.clock, this.clock.now());
+  /** Sweeps shards until about `mostRows` have been looked at, and returns how many were. */
+  sweep(mostRows: number, now: number): number {
     let seen = 0;
     for (const shard of this.shards) {
-      if (seen >= budget) break;
+      if (seen >= mostRows) break;
       seen += this.sweepShard(shard, now);
     }
     if (this.size === 0) this.shards = this.newShards(1);
     return seen;
   }
 
-  private shardOf(state: State): Shard {
-    return this.shards[state.hashHigh & (this.shards.length - 1)]!;
+  private shardOf({ high }: Hash): Shard {
+    return this.shards[high & (this.shards.length - 1)]!;
   }
 
   private newShards(count: number): Shard[] {
     return Array.from({ length: count }, () => new Shard(this.rule.algorithm === "token-bucket"));
   }
 
-  private write(row: number, state: State, expiry: number): void {
-    const shard = this.shardOf(state);
-    shard.write(row, state);
+  private fill(hash: Hash, row: number, state: State, capacity: number, expiry: number): void {
+    const shard = this.shardOf(hash);
+    shard.write(row, state, capacity);
     if (expiry < shard.earliestExpiry) shard.earliestExpiry = expiry;
   }
 
-  private add(state: State, now: number): number {
-    if (this.shardOf(state).full || this.size >= this.owner.maxKeys) this.makeRoom(this.shardOf(state), now);
+  private add(hash: Hash, now: number): number {
+    if (this.shardOf(hash).full || this.size >= this.owner.maxKeys) this.makeRoom(this.shardOf(hash), now);
     if (this.size >= 2 * ROWS_PER_SHARD && this.shards.length === 1) this.spread();
     if (++this.size === 1) this.owner.onFirstKey();
-    return this.shardOf(state).add(state.hashLow, state.hashHigh);
+    return this.shardOf(hash).add(hash);
   }
 
-  /** No sweep may come to shrink this shard, as its other keys can be slots that never expire. */
+  /** No sweep may come to shrink this shard, as its other keys can hold leases, which never expire here. */
   private drop(shard: Shard, row: number): void {
     this.remove(shard, row);
     shard.shrink();
@@ -120,9 +93,8 @@ export class Table {
     this.shards = this.newShards(Math.min(count, MAX_SHARDS));
     for (let row = 0; row < only.room; row++) {
       if (!only.isUsed(row)) continue;
-      only.read(row, probe);
-      only.readHash(row, probe);
-      this.write(this.shardOf(probe).add(probe.hashLow, probe.hashHigh), probe, only.earliestExpiry);
+      const hash = only.hashAt(row);
+      this.fill(hash, this.shardOf(hash).add(hash), only.read(row), only.capacityAt(row), only.earliestExpiry);
     }
   }
 
@@ -136,8 +108,7 @@ export class Table {
     for (let step = 1; step < shard.room; step++) {
       const row = (start + step) % shard.room;
       while (shard.isUsed(row)) {
-        shard.read(row, probe);
-        const expiry = expiryOf(probe, this.algorithm, this.rule);
+        const expiry = expiryOf(shard.read(row), this.rule);
         if (expiry > now) {
           earliest = Math.min(earliest, expiry);
           break;
@@ -158,8 +129,8 @@ export class Table {
 
   private makeRoom(shard: Shard, now: number): void {
     this.sweepShard(shard, now);
-    // A key that holds a slot never goes: such keys are bounded by the work in flight.
-    if (this.size < this.owner.maxKeys || this.rule.algorithm === "concurrency" || shard.size === 0) return;
+    // A key that holds a lease never goes: such keys are bounded by the work in flight.
+    if (this.size < this.owner.maxKeys || isLeased(this.rule) || shard.size === 0) return;
 
     // The hash is keyed, so the newcomer's shard is itself a random part of the table.
     const whole = shard.size <= MAX_SAMPLE_SIZE;
@@ -182,10 +153,11 @@ export class Table {
   }
 
   private rank(shard: Shard, row: number, now: number): number {
-    shard.read(row, probe);
-    if (probe.lockedUntil > now) return LOCKED;
-    const used = probe.amount > 0 ? this.algorithm.used(probe, this.rule, now) : 0;
-    // Rows keep the capacity as a 32-bit float.
-    return used > 0 && Math.fround(used) >= probe.capacity ? SPENT : used;
+    const state = shard.read(row);
+    if (Math.max(state.lockedUntil, state.pausedUntil) > now) return LOCKED;
+    const used = usedOf(state, this.rule, now);
+    return used > 0 && Math.fround(used) >= shard.capacityAt(row)
+      ? SPENT
+      : used + (state.strikes ? shard.capacityAt(row) : 0);
   }
 }

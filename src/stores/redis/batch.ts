@@ -1,138 +1,118 @@
-import { periodEnd } from "../../algorithms/calendar.js";
-import { CONCURRENCY_WAIT_MS } from "../../algorithms/concurrency.js";
-import type { Claim, StoredRule, Verdict } from "../contract.js";
+import { periodEnd } from "../../budget/algorithms/calendar.js";
+import { type Budget, type Claim, remainingOf, sameTerms, type StoredRule, type Verdict } from "../../budget/claim.js";
+import { LEASE_MS, LEASE_WAIT_MS } from "../../budget/leases.js";
+import { STRIKES_MS } from "../../budget/lockouts.js";
+import { MARK_MS } from "../../budget/marks.js";
+import { budgetsOf, type Operation } from "../../budget/operation.js";
+import { isLeased } from "../../budget/state.js";
+import type { Reply } from "./script.js";
 
 // The wire form that lua/start.lua describes.
 
 export const Status = { done: 0, late: 1, repeated: 2 } as const;
-/** A `part` is a take that starts no lockout. A `recheck` is one that charges nothing. */
-export const Code = { take: 1, trial: 2, part: 3, recheck: 4, settle: 5, reset: 6, renew: 7 } as const;
 
-/** A crashed instance's slots are free after this long. */
-export const LEASE_MS = 12_000;
+const FIRST_VERDICT = 3;
 const NUMBERS_PER_VERDICT = 4;
-/** How long past its deadline Redis remembers that a batch ran, if it has an operation that might be sent again. */
-export const LONG_MEMORY_MS = 60_000;
-const SHORT_MEMORY_MS = 1000;
 
-/** A status, the server's time, then the verdicts. */
-export type Reply = readonly unknown[];
+/** A budget that is only read or reset has no figures of its own. */
+type Terms = Budget & Partial<Claim>;
 
-export interface Operation {
-  readonly code: (typeof Code)[keyof typeof Code];
-  /** One claim, unless the operation is a kind of take. */
-  readonly claims: readonly Claim[];
-  /** The Redis key of each claim. */
-  readonly keys: readonly string[];
-  readonly extra: readonly (number | string)[] | undefined;
-  /** Gets no verdicts if Redis did not answer. For an operation that is no take, `receipt` is its result. */
-  readonly done: (verdicts?: RedisVerdict[]) => void;
-}
-
-/** Whether an operation is still worth sending after an outage. */
-export function outlastsOutage({ code }: Operation): boolean {
-  return code === Code.settle || code === Code.reset;
-}
-
-export function sameTerms(a: Claim, b: Claim): boolean {
-  return (
-    a.rule === b.rule && a.cost === b.cost && a.limit === b.limit && a.capacity === b.capacity && a.held === b.held
-  );
-}
-
-function termsOf({ rule, cost, limit, capacity, held }: Claim, serverNow: number): object {
-  const leased = rule.algorithm === "concurrency";
+function termsOf({ rule, cost, limit, capacity, held, spelling }: Terms, serverNow: number): object {
   const end = rule.algorithm === "calendar" ? periodEnd(rule, serverNow) : undefined;
   return {
-    algorithm: rule.algorithm,
-    window: leased ? LEASE_MS : rule.windowMs,
-    slot: leased ? CONCURRENCY_WAIT_MS : rule.slotMs,
+    name: rule.algorithm,
+    ...(isLeased(rule) ? { lease: LEASE_MS, lease_wait: LEASE_WAIT_MS } : { window: rule.windowMs, slot: rule.slotMs }),
+    ends: end && [end, periodEnd(rule, end)],
     lockout: rule.lockoutMs,
+    ...(rule.laterLockoutsMs.length > 0 && { later_lockouts: rule.laterLockoutsMs, strikes_last: STRIKES_MS }),
+    spelling,
     cost,
     limit,
     capacity,
-    ends: end && [end, periodEnd(rule, end)],
-    plain: (cost > 0 && !held && !leased) || undefined,
-    held: held || undefined,
+    held: held === true || undefined,
     shadow: rule.shadow || undefined,
     counts_failures: rule.countsFailures || undefined,
   };
 }
 
-const lastTerms = new WeakMap<StoredRule, { claim: Claim; json: string }>();
+const lastTerms = new WeakMap<StoredRule, { terms: Terms; json: string }>();
 
 /** A calendar's terms change with the time; any other rule's are mostly the same as last time. */
-function termsJson(claim: Claim, serverNow: number): string {
-  const last = lastTerms.get(claim.rule);
-  if (last && sameTerms(last.claim, claim)) return last.json;
-  const json = JSON.stringify(termsOf(claim, serverNow));
-  if (claim.rule.algorithm !== "calendar") lastTerms.set(claim.rule, { claim: { ...claim, key: "" }, json });
+function termsJson(terms: Terms, serverNow: number): string {
+  const last = lastTerms.get(terms.rule);
+  if (last && sameTerms(last.terms, terms)) return last.json;
+  const json = JSON.stringify(termsOf(terms, serverNow));
+  if (terms.rule.algorithm !== "calendar") lastTerms.set(terms.rule, { terms, json });
   return json;
 }
 
-function isRepeatOf(a: Operation, b: Operation): boolean {
-  if (a.code !== b.code || a.extra || a.claims.length !== b.claims.length) return false;
-  for (let i = 0; i < a.claims.length; i++) if (!sameTerms(a.claims[i]!, b.claims[i]!)) return false;
-  return true;
+/** The operation without its budgets. */
+function detailsOf(operation: Operation): object {
+  switch (operation.kind) {
+    case "take":
+      return {
+        kind: "take",
+        mode: operation.mode,
+        holder: operation.holder,
+        marks_for: operation.marks ? MARK_MS : undefined,
+      };
+    case "settle": {
+      const { verdict, cost, effect } = operation;
+      return { kind: "settle", receipt: verdict.receipt, at: verdict.at, cost, effect };
+    }
+    case "renew":
+      return { kind: "renew", receipt: operation.receipt, mode: operation.mode };
+    case "backfill":
+      return { kind: "backfill", age: operation.ageMs, lasts: operation.lastsMs };
+    case "lock":
+      return { kind: "lock", duration: operation.durationMs };
+    case "read":
+    case "reset":
+      return { kind: operation.kind, age: operation.ageMs };
+  }
 }
 
-/** Appends the operations' keys to `keys`, and returns the script's other arguments. Equal terms, and a run of like operations, are sent once. */
-export function encodeBatch(
-  operations: readonly Operation[],
-  keys: string[],
-  serverNow: number,
-  deadline: number,
-): string[] {
-  const distinct: Claim[] = [];
+function isLike(a: Operation, b: Operation): boolean {
+  if (a.kind !== "take" || b.kind !== "take" || a.mode !== b.mode || a.holder !== b.holder || a.marks !== b.marks)
+    return false;
+  return a.claims.length === b.claims.length && a.claims.every((claim, i) => sameTerms(claim, b.claims[i]!));
+}
+
+/** Equal terms, and a run of like takes, are sent once. */
+export function encodeOperations(operations: readonly Operation[], serverNow: number): string {
+  const distinct: Terms[] = [];
   const runs: string[] = [];
   for (let start = 0, end = 1; start < operations.length; start = end++) {
     const first = operations[start]!;
-    while (end < operations.length && isRepeatOf(operations[end]!, first)) end++;
-    const terms = first.claims.map(
-      (claim) => distinct.findIndex((other) => sameTerms(claim, other)) + 1 || distinct.push(claim),
+    while (end < operations.length && isLike(operations[end]!, first)) end++;
+    const numbers = budgetsOf(first).map(
+      (terms) => distinct.findIndex((other) => sameTerms(terms, other)) + 1 || distinct.push(terms),
     );
-    runs.push(
-      `[${first.code},${end - start},[${terms.join()}]${first.extra ? `,${JSON.stringify(first.extra)}` : ""}]`,
-    );
+    runs.push(JSON.stringify([end - start, numbers, detailsOf(first)]));
   }
-  for (const operation of operations) for (const key of operation.keys) keys.push(key);
-  const forgetAt = deadline + (operations.some(outlastsOutage) ? LONG_MEMORY_MS : SHORT_MEMORY_MS);
-  return [
-    String(deadline),
-    String(forgetAt),
-    `[[${distinct.map((claim) => termsJson(claim, serverNow)).join()}],[${runs.join()}]]`,
-  ];
+  return `[[${distinct.map((terms) => termsJson(terms, serverNow)).join()}],[${runs.join()}]]`;
 }
 
-export interface RedisVerdict extends Verdict {
-  /** A settle, on any instance, could lift this denial. */
-  liftable?: boolean;
-}
-
-export function deliver(operations: readonly Operation[], reply: Reply): void {
-  let at = 2;
-  for (const { claims, done } of operations) {
-    done(readVerdicts(reply, at, claims.length));
-    at += NUMBERS_PER_VERDICT * claims.length;
-  }
-}
-
-/** A client may be set up to give numbers as strings, hence `Number`. */
-function readVerdicts(reply: Reply, start: number, count: number): RedisVerdict[] {
-  const verdicts: RedisVerdict[] = [];
-  for (let at = start; verdicts.length < count; at += NUMBERS_PER_VERDICT) {
-    const wait = Number(reply[at]);
-    const last = Number(reply[at + 3]);
-    verdicts.push({
-      retryAfterMs: wait < 0 ? Infinity : wait,
-      remaining: Number(reply[at + 1]),
+/** The verdicts of each operation. A client may be set up to give numbers as strings, hence `Number`. */
+export function decodeReply(operations: readonly Operation[], reply: Reply): Verdict[][] {
+  const notes = new Map((reply[2] as Reply[]).map((note) => [Number(note[0]), note.map(Number)]));
+  let number = 0;
+  const nextVerdict = ({ capacity = Infinity }: Terms): Verdict => {
+    const [, lockedForMs = 0, startsLockout, liftable] = notes.get(number) ?? [];
+    const at = FIRST_VERDICT + NUMBERS_PER_VERDICT * number++;
+    const waitMs = Number(reply[at]);
+    const used = Number(reply[at + 1]);
+    return {
+      retryAfterMs: waitMs < 0 ? Infinity : waitMs,
+      used,
+      remaining: remainingOf(capacity, used, lockedForMs),
       resetMs: Number(reply[at + 2]),
-      lockedForMs: wait === 0 ? 0 : Math.floor(last / 2),
-      receipt: wait === 0 ? last : 0,
+      lockedForMs,
+      startsLockout: startsLockout === 1,
+      liftable: liftable === 1,
+      receipt: Number(reply[at + 3]),
       at: Number(reply[1]),
-      fallback: undefined,
-      liftable: wait !== 0 && last % 2 === 1,
-    });
-  }
-  return verdicts;
+    };
+  };
+  return operations.map((operation) => budgetsOf(operation).map(nextVerdict));
 }

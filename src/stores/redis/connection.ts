@@ -1,153 +1,109 @@
-import { Redis } from "ioredis";
-import { messageOf, TidegateError } from "../../errors.js";
-import type { Reply } from "./batch.js";
-import type { Script } from "./script.js";
+import { setTimeout as sleep } from "node:timers/promises";
+import { asError, messageOf } from "../../errors.js";
+import type { Driver } from "./clients/driver.js";
+import { failureOf, NO_SUCH_DATABASE } from "./failures.js";
+import type { Reply, Script } from "./script.js";
 
-interface Emitter {
-  on(event: "error" | "ready", listener: (error: Error) => void): unknown;
-  off(event: "error" | "ready", listener: (error: Error) => void): unknown;
+const READY_POLL_MS = 2;
+
+/** Some errors only gather others: one for each of a host's addresses, or for each node of a Cluster. */
+function causeOf(error: Error & { lastNodeError?: unknown }): Error {
+  return asError(error instanceof AggregateError ? (error.errors[0] ?? error) : (error.lastNodeError ?? error));
 }
 
-interface IoRedisClient extends Emitter {
-  readonly status: string;
-  readonly isCluster?: boolean;
-  connect(): Promise<unknown>;
-  evalsha(sha: string, keyCount: number, args: string[]): Promise<Reply>;
-  eval(source: string, keyCount: number, args: string[]): Promise<Reply>;
-}
-
-interface NodeRedisClient extends Emitter {
-  readonly isOpen: boolean;
-  readonly isReady?: boolean;
-  evalSha(sha: string, options: { keys: string[]; arguments: string[] }): Promise<Reply>;
-  eval(source: string, options: { keys: string[]; arguments: string[] }): Promise<Reply>;
-}
-
-/** An ioredis or node-redis client: single, Sentinel or Cluster. */
-export type RedisClient =
-  { readonly status: string; evalsha: unknown } | { readonly isOpen: boolean; evalSha: unknown };
-
-/** Faults that no waiting will mend. */
-const SET_UP_FAULTS: readonly (readonly [RegExp, string])[] = [
-  [/WRONGPASS|NOAUTH|AUTH <password>|invalid password/i, "Check the user name and password."],
-  [
-    /NOPERM|unknown command|can't run this command|ACL failure|no permissions/i,
-    "Allow the commands and keys that docs/redis.md lists.",
-  ],
-  [/^(CROSSSLOT|MOVED)/, "This is a Cluster node: give redisStore a Cluster client."],
-  [
-    /certificate|wrong version number/i,
-    "Check that the server speaks TLS, and that NODE_EXTRA_CA_CERTS names its authority.",
-  ],
-  [/DB index is out of range/, "Check the database number in the URL."],
-];
-
-/** A client's error, without the command's arguments: they may hold the password. */
-export function withoutArguments(error: Error): Error {
-  return new Error(error.message.replace(/,? with args beginning with[^]*/, ".").slice(0, 200));
-}
-
-export function setUpErrorFor({ message }: Error): TidegateError | undefined {
-  const advice = SET_UP_FAULTS.find(([pattern]) => pattern.test(message))?.[1];
-  return advice === undefined
-    ? undefined
-    : new TidegateError("TG_REDIS_SETUP", `Redis refused the limiter: ${message} ${advice}`);
-}
-
-/** Whether the server said that it would not run a script, which is then known to have done nothing. */
-export function wasRefused(error: unknown): boolean {
-  return /\b(OOM|READONLY|LOADING|BUSY|CLUSTERDOWN|TRYAGAIN|MASTERDOWN|MISCONF|NOREPLICAS)\b/.test(messageOf(error));
-}
-
-export function checkTarget(target: string | RedisClient): void {
-  const valid =
-    typeof target === "string"
-      ? /^rediss?:\/\/[^/?#]+(\/\d*)?(\?.*)?$/.test(target) && URL.canParse(target)
-      : ["evalsha", "evalSha"].some(
-          (name) => typeof (target as Record<string, unknown> | undefined)?.[name] === "function",
-        );
-  if (valid) return;
-  throw new TidegateError(
-    "TG_BAD_OPTION",
-    "redisStore takes an ioredis or node-redis client, or a URL such as redis://:password@host:6379/0 (rediss:// for TLS). Percent-encode the password.",
-  );
-}
-
-function connect(url: string): Redis {
-  return new Redis(url, {
-    // A command that cannot go now must not go later, or twice.
-    enableOfflineQueue: false,
-    autoResendUnfulfilledCommands: false,
-    maxRetriesPerRequest: 0,
-    // The store's own probe is the readiness check, and needs no further permission.
-    enableReadyCheck: false,
-    disconnectTimeout: 0,
-    retryStrategy: (attempt) => Math.min(attempt * 50, 500),
-    // After a failover, the same host name leads to the new master.
-    reconnectOnError: (error) => error.message.includes("READONLY"),
-    ...(url.startsWith("rediss:") &&
-      !/^[\d.]+$|:/.test(new URL(url).hostname) && { tls: { servername: new URL(url).hostname } }),
-  });
-}
-
-/** One face for both clients. It closes only a client that it made. */
+/** Runs scripts on a client, and knows whether it is ready, and why not. */
 export class Connection {
-  readonly cluster: boolean;
   /** Why the client is not ready, if it has said. */
-  lastError: Error | undefined;
-  private readonly client: IoRedisClient | NodeRedisClient;
-  private readonly own: Redis | undefined;
+  private lastError: NodeJS.ErrnoException | undefined;
+  private isClosed = false;
 
   constructor(
-    target: string | RedisClient,
+    private driver: Driver,
     private readonly onChange: () => void,
   ) {
-    this.own = typeof target === "string" ? connect(target) : undefined;
-    const client = (this.own ?? target) as IoRedisClient | NodeRedisClient;
-    this.client = client;
-    this.cluster = "status" in client ? client.isCluster === true : "masters" in client;
-    client.on("error", this.onError);
-    client.on("ready", this.onReady);
-    // A lazy client connects on its first command, and we send none until it is ready.
-    if ("status" in client && client.status === "wait") client.connect().catch(this.onError);
-    if ("status" in client && client.status === "reconnecting")
-      this.lastError = new Error("The client is reconnecting");
+    this.listen();
+  }
+
+  get isCluster(): boolean {
+    return this.driver.isCluster;
   }
 
   get ready(): boolean {
-    const { client } = this;
     // ioredis goes on in database 0 when it cannot select the one it was given.
-    if (this.own && this.lastError?.message.includes("DB index")) return false;
-    return "status" in client ? client.status === "ready" : (client.isReady ?? client.isOpen);
+    if (this.driver.isOwn && this.lastError && NO_SUCH_DATABASE.test(this.lastError.message)) return false;
+    return this.driver.isReady();
+  }
+
+  /** Set while the client is known to have failed to connect again, as against merely having lost its connection. */
+  get refusal(): Error | undefined {
+    const { lastError } = this;
+    const isRefused = lastError && !this.ready && ["connect", "getaddrinfo"].includes(lastError.syscall ?? "");
+    return isRefused ? failureOf(lastError, false) : undefined;
+  }
+
+  /** Rejects as soon as the client says why it is not. */
+  async whenReady(signal: AbortSignal): Promise<void> {
+    while (!this.ready) {
+      if (this.lastError) throw failureOf(this.lastError, false);
+      // Not every client says when it is ready.
+      await sleep(READY_POLL_MS, undefined, { signal });
+    }
   }
 
   /** Sends the source if asked, or if the server lacks it, which reaches the right node of a Cluster too. */
   run({ sha, source }: Script, keys: string[], args: string[], withSource: boolean): Promise<Reply> {
-    const { client } = this;
-    const call = (byHash: boolean): Promise<Reply> =>
-      "status" in client
-        ? client[byHash ? "evalsha" : "eval"](byHash ? sha : source, keys.length, keys.concat(args))
-        : client[byHash ? "evalSha" : "eval"](byHash ? sha : source, { keys, arguments: args });
-    return call(!withSource).catch((error: unknown) => {
-      if (messageOf(error).includes("NOSCRIPT")) return call(false);
+    if (withSource) return this.driver.evaluate("eval", source, keys, args);
+    return this.driver.evaluate("evalsha", sha, keys, args).catch((error: unknown) => {
+      if (messageOf(error).includes("NOSCRIPT")) return this.driver.evaluate("eval", source, keys, args);
       throw error;
     });
   }
 
-  /** Drops a connection of our own that has gone silent, as one to a vanished host would for many minutes. */
-  recycle(): void {
-    if (this.own?.status === "ready" || this.own?.status === "connect") this.own.disconnect(true);
+  findMaster(key: string): void {
+    this.driver.findMaster?.(key);
+  }
+
+  /** Trades a connection of our own to one node for one to its whole Cluster, if it can. */
+  async joinCluster(): Promise<void> {
+    const node = this.driver;
+    const cluster = await node.wholeCluster?.();
+    if (!cluster) return;
+    const isWanted = this.driver === node && !this.isClosed;
+    this.release(isWanted ? node : cluster);
+    if (!isWanted) return;
+    this.driver = cluster;
+    this.listen();
   }
 
   close(): void {
-    this.client.off("ready", this.onReady);
-    if (this.own) this.own.disconnect();
-    else this.client.off("error", this.onError);
+    this.isClosed = true;
+    this.release(this.driver);
+  }
+
+  private listen(): void {
+    const { driver } = this;
+    this.lastError = driver.isReconnecting?.() ? new Error("The client is reconnecting") : undefined;
+    driver.events.on("error", this.onError);
+    driver.events.on("connect", this.onConnect);
+    driver.events.on("ready", this.onReady);
+  }
+
+  private release(driver: Driver): void {
+    driver.events.off("error", this.onError);
+    driver.events.off("connect", this.onConnect);
+    driver.events.off("ready", this.onReady);
+    if (driver.isOwn) driver.events.on("error", () => undefined);
+    driver.close?.();
   }
 
   private readonly onError = (error: Error): void => {
-    // A failure to connect to each of a host's addresses has no message of its own.
-    this.lastError = error instanceof AggregateError && error.errors[0] instanceof Error ? error.errors[0] : error;
+    this.lastError = causeOf(asError(error));
+    this.onChange();
+  };
+
+  /** A server that accepts a socket and then says nothing must count as silent, not as the last failure. */
+  private readonly onConnect = (): void => {
+    this.lastError = undefined;
     this.onChange();
   };
 

@@ -1,105 +1,89 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import type { TidegateError } from "../../errors.js";
-import type { Claim, StoreHost } from "../contract.js";
-import type { Operation, RedisVerdict } from "./batch.js";
-import { Connection, type RedisClient, setUpErrorFor, withoutArguments } from "./connection.js";
-import { type KeyNames, TAGS, tagOf } from "./keys.js";
-import { Lane, type LaneOwner } from "./lane.js";
+import type { Driver } from "./clients/driver.js";
+import { Connection } from "./connection.js";
+import { Courier } from "./courier.js";
+import { failureOf, isFromCluster } from "./failures.js";
+import { type KeyNames, TAGS } from "./keys.js";
+import { Lane } from "./lane.js";
+import type { Reply, Script } from "./script.js";
 
-const POLL_MS = 2;
+const SILENT_PROBES_BEFORE_SEARCH = 2;
 
-/** A connection and its lanes. A call resolves to `undefined` if Redis did not answer. */
-export class Link implements LaneOwner {
-  readonly connection: Connection;
-  /** Set while Redis refuses a limiter that it has never yet served. Later refusals are outages. */
-  setUpError: TidegateError | undefined;
-  private readonly lanes: Lane[];
-  private readonly lanesDown = new Set<Lane>();
-  private hasWorked = false;
-  private downSince = 0;
+/** A connection and its lanes: one for the whole server, or one for each hash tag once it turns out to be a Cluster. */
+export class Link {
+  /** Whether a call may name keys of one tag only. It never goes back. */
+  isSplit = false;
+  private readonly connection: Connection;
+  private readonly wholeLane: Lane;
+  private readonly tagLanes: readonly Lane[];
+  /** By part. */
+  private readonly silentProbes = TAGS.map(() => 0);
 
   constructor(
-    target: string | RedisClient,
-    readonly names: KeyNames,
-    readonly timeoutMs: number,
-    private readonly emit: StoreHost["emit"],
-    private readonly onRecovery: () => void,
+    driver: Driver,
+    private readonly names: KeyNames,
+    private readonly timeoutMs: number,
   ) {
-    const advance = (): void => {
-      for (const lane of this.lanes) lane.advance();
-    };
-    this.connection = new Connection(target, advance);
-    this.lanes = (this.connection.cluster ? TAGS : TAGS.slice(0, 1)).map(
-      (_, tag) => new Lane(this, names.inTag(tag, "batch:")),
-    );
-    queueMicrotask(advance);
+    const connection = new Connection(driver, () => {
+      for (const lane of [this.wholeLane, ...this.tagLanes]) lane.flush();
+    });
+    const laneOver = (tags: number[]): Lane => new Lane(connection, new Courier(connection, names, tags, timeoutMs));
+    this.connection = connection;
+    this.wholeLane = laneOver([...TAGS.keys()]);
+    this.tagLanes = TAGS.map((_, tag) => laneOver([tag]));
+    if (connection.isCluster) this.split();
   }
 
-  laneOf(digest: string): Lane {
-    return this.lanes[this.lanes.length > 1 ? tagOf(digest) : 0]!;
+  lane(part: number): Lane {
+    return this.isSplit ? this.tagLanes[part]! : this.wholeLane;
   }
 
-  /** All digests must belong to one lane. */
-  send(
-    code: Operation["code"],
-    claims: readonly Claim[],
-    digests: readonly string[],
-    done: Operation["done"],
-    extra?: Operation["extra"],
-  ): void {
-    const keys = claims.map((claim, i) => this.names.state(claim.rule, digests[i]!));
-    this.laneOf(digests[0]!).send({ code, claims, keys, extra, done });
+  async probe(part: number): Promise<void> {
+    const silentSoFar = this.silentProbes[part]!++;
+    if (silentSoFar > 0 && silentSoFar % SILENT_PROBES_BEFORE_SEARCH === 0)
+      this.connection.findMaster(this.names.inTag(part, "probe"));
+    try {
+      await this.probeOrAdapt(part);
+      this.silentProbes[part] = 0;
+    } catch (error) {
+      if (this.connection.ready) this.silentProbes[part] = 0;
+      throw error;
+    }
   }
 
-  call(
-    code: Operation["code"],
-    claim: Claim,
-    digest: string,
-    extra?: Operation["extra"],
-  ): Promise<RedisVerdict | undefined> {
-    return new Promise((resolve) => {
-      this.send(
-        code,
-        [claim],
-        [digest],
-        (verdicts) => {
-          resolve(verdicts?.[0]);
-        },
-        extra,
-      );
+  /** Runs a script other than the batch's, on the server that has the key. */
+  async runScript(script: Script, key: string, args: string[], withSource = false): Promise<Reply> {
+    await this.connection.whenReady(AbortSignal.timeout(2 * this.timeoutMs));
+    return this.connection.run(script, [key], args, withSource).catch((error: unknown) => {
+      throw failureOf(error, true);
     });
   }
 
-  /** Waits out the start-up. */
-  async firstLane(): Promise<Lane> {
-    const lane = this.lanes[0]!;
-    while (lane.state === "starting") await sleep(POLL_MS);
-    return lane;
-  }
-
-  onUp(lane: Lane): void {
-    this.hasWorked = true;
-    this.setUpError = undefined;
-    if (!this.lanesDown.delete(lane)) return;
-    this.onRecovery();
-    if (this.lanesDown.size === 0) this.emit("storeUp", { downForMs: Math.round(performance.now() - this.downSince) });
-  }
-
-  onDown(lane: Lane, cause: Error): void {
-    const error = withoutArguments(cause);
-    const setUpError = setUpErrorFor(error);
-    if (!this.hasWorked) this.setUpError = setUpError ?? this.setUpError;
-    const first = this.lanesDown.size === 0;
-    this.lanesDown.add(lane);
-    if (!first) return;
-    this.downSince = performance.now();
-    this.emit("storeDown", { error: setUpError ?? error });
-  }
-
-  /** Lets what was sent finish first, which each lane's own deadline bounds. */
-  async close(): Promise<void> {
-    while (this.lanes.some((lane) => !lane.idle && lane.state !== "down")) await sleep(POLL_MS);
-    for (const lane of this.lanes) lane.close();
+  close(): void {
+    for (const lane of [this.wholeLane, ...this.tagLanes]) lane.abandon();
     this.connection.close();
+  }
+
+  /** A Cluster gives itself away by refusing a probe of two tags, which takes no permission to find out. */
+  private async probeOrAdapt(part: number): Promise<void> {
+    try {
+      await this.lane(part).probe();
+    } catch (error) {
+      if (this.connection.isCluster || !isFromCluster(error)) throw error;
+      await this.joinCluster();
+      await this.lane(part).probe();
+    }
+  }
+
+  private async joinCluster(): Promise<void> {
+    await this.connection.joinCluster();
+    // One connection will do if its server has every tag. Otherwise this throws, and says what to change.
+    if (!this.connection.isCluster) await Promise.all(this.tagLanes.map((lane) => lane.probe()));
+    this.split();
+  }
+
+  private split(): void {
+    this.isSplit = true;
+    // A Cluster client connects to a master on its first command, which should not be a request's.
+    if (this.connection.isCluster) for (const lane of this.tagLanes) lane.probe().catch(() => undefined);
   }
 }

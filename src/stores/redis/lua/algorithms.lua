@@ -1,4 +1,5 @@
--- The twins of src/algorithms/, which explains each field. Random histories hold the two equal.
+-- The twins of src/budget/algorithms/, which explains each field. These change a usage in place.
+-- Random histories hold the two equal.
 
 -- Each algorithm is built only if a batch uses it, since a script starts from nothing on every call.
 local build = {}
@@ -29,8 +30,12 @@ build["fixed-window"] = function()
 end
 
 -- Lua has no time zones, so the claim brings the next two boundaries.
+local function period_end(terms, at)
+  return at < terms.ends[1] and terms.ends[1] or terms.ends[2]
+end
+
 build["calendar"] = function()
-  return count_until(function(terms, at) return at < terms.ends[1] and terms.ends[1] or terms.ends[2] end)
+  return count_until(period_end)
 end
 
 build["sliding-window"] = function()
@@ -108,46 +113,13 @@ build["token-bucket"] = function()
       usage.amount = min(lack + cost * terms.window, MAX_AMOUNT)
       usage.rate = terms.limit
     end,
-    refund = function(usage, terms, units, at)
+    refund = function(usage, terms, units, at, cost)
       local refilled = max(0, usage.time - at) * max(usage.rate, terms.limit)
-      local outstanding = max(0, terms.cost * terms.window - refilled)
+      local outstanding = max(0, cost * terms.window - refilled)
       usage.amount = max(0, usage.amount - min(units * terms.window, outstanding))
     end,
     expires_at = function(usage)
       return usage.time + ceil(usage.amount / usage.rate)
-    end,
-  }
-end
-
--- Here each slot is a lease that its holder renews: `leases` maps a stamp to { cost, expiry }.
--- `amount` is their sum, `time` the latest expiry, and `terms.window` the length of a lease.
-build["concurrency"] = function()
-  local function hold(state, terms, id, cost)
-    state.leases = state.leases or {}
-    if not state.leases[id] then state.amount = state.amount + cost end
-    state.time = max(state.time, now + terms.window)
-    state.leases[id] = { cost, now + terms.window }
-  end
-
-  return {
-    hold = hold,
-    used = function(state)
-      return state.amount
-    end,
-    wait_for = function(_, terms)
-      return terms.slot
-    end,
-    charge = function(state, terms, cost)
-      stamp = stamp + 1
-      state.generation = stamp
-      hold(state, terms, stamp, cost)
-    end,
-    release = function(state, id)
-      local lease = state.leases and state.leases[id]
-      if lease then state.amount, state.leases[id] = state.amount - lease[1], nil end
-    end,
-    expires_at = function(state)
-      return state.time
     end,
   }
 end

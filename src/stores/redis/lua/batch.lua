@@ -1,76 +1,69 @@
--- Runs the batch. `build_operations` is budget.lua and operations.lua, which most batches never need.
+-- The twin of src/budget/apply.ts, for each operation of the batch.
 
-local all_terms, operations = unpack(cjson.decode(ARGV[3]))
+local function reset(operation, state, terms)
+  clear_usage(state)
+  state.locked_until, state.strikes, state.paused_until, state.wanted = 0, nil, nil, nil
+  if not operation.age then return end
+  local at = now - operation.age
+  if terms.lease then
+    state.mark = { expiry = at + terms.lease, stamp = stamp }
+    state.time = max(state.time, state.mark.expiry)
+  else
+    state.mark = { expiry = terms.ends and period_end(terms, now) or at + terms.window, at = at }
+  end
+end
+
+local function lock_by_hand(operation, state, terms)
+  local starts_lockout = operation.duration > lock_left(state, terms)
+  state.paused_until = max(state.paused_until or 0, now + operation.duration)
+  answer(state, terms, 0, 0, starts_lockout)
+end
+
+local function apply(operation, claims, first_key)
+  local kind = operation.kind
+  if kind == "take" then return take(operation, claims, first_key) end
+  local state, terms = state_at(first_key), claims[1]
+  advance(state, terms)
+  if kind == "settle" then
+    settle(operation, state, terms)
+  elseif kind == "renew" then
+    renew(operation, state, terms)
+  elseif kind == "lock" then
+    lock_by_hand(operation, state, terms)
+  elseif kind == "backfill" then
+    backfill(operation, state, terms)
+  else
+    answer(state, terms, 0, 0)
+    if kind == "read" then return end
+    reset(operation, state, terms)
+  end
+  changed[KEYS[first_key]] = terms
+end
+
+local all_terms, runs = unpack(cjson.decode(ARGV[3]))
 -- An empty batch is a probe, and tries the one command that it would otherwise not.
-if #operations == 0 then call("DEL", KEYS[2]) end
+if #runs == 0 then call("DEL", KEYS[2]) end
 
-local built, full = {}, nil
-for i = 1, #all_terms do
-  local terms = all_terms[i]
-  built[terms.algorithm] = built[terms.algorithm] or build[terms.algorithm]()
-  terms.algorithm = built[terms.algorithm]
+local built = {}
+for _, terms in ipairs(all_terms) do
+  built[terms.name] = built[terms.name] or build[terms.name]()
+  terms.algorithm = built[terms.name]
 end
 
--- The common case, at two thirds of the cost of the full `take`: plain claims that all fit, on keys with no
--- lockout, failure or unsettled charge. Returns false, having changed nothing, for any other.
-local scratch = {}
-local function admit_plainly(claims, first_key)
-  local count = #claims
-  for i = 1, count do
-    local terms, key = claims[i], KEYS[first_key + i - 1]
-    if not terms.plain or full and full.states[key] then return false end
-    local usage, value, used = scratch[i], written[key] or values[first_key + i - 1], 0
-    if not usage then
-      usage = { amount = 0, time = 0, generation = 0, rate = 0, used = 0 }
-      scratch[i] = usage
-    end
-    usage.older = nil
-    if value then
-      usage.amount, usage.time, usage.generation, usage.rate = unpack_head(HEAD, value)
-      if #value > HEAD_BYTES then
-        local older, holds = cmsgpack.unpack(value:sub(HEAD_BYTES + 1))
-        if holds then return false end
-        usage.older = older
-      end
-      used = terms.algorithm.used(usage, terms)
-    end
-    if used + terms.cost > terms.capacity then return false end
-    usage.used = used
-  end
-
-  for i = 1, count do
-    local terms, key, usage = claims[i], KEYS[first_key + i - 1], scratch[i]
-    local algorithm, used, old_expiry = terms.algorithm, usage.used + terms.cost, nil
-    if usage.used > 0 then
-      old_expiry = algorithm.expires_at(usage, terms)
-    else
-      stamp = stamp + 1
-      usage.amount, usage.rate, usage.older, usage.generation = 0, 0, nil, stamp
-    end
-    algorithm.charge(usage, terms, terms.cost, now)
-    local value, expiry = pack(HEAD, usage.amount, usage.time, usage.generation, usage.rate), algorithm.expires_at(usage, terms)
-    if usage.older then value = value .. cmsgpack.pack(usage.older) end
-    if expiry == old_expiry then call("SET", key, value, "KEEPTTL") else call("SET", key, value, "PXAT", expiry) end
-    written[key] = value
-    reply[replied + 1], reply[replied + 2] = 0, terms.capacity - used
-    reply[replied + 3], reply[replied + 4] = algorithm.wait_for(usage, terms, used - 1), usage.generation
-    replied = replied + 4
-  end
-  return true
-end
-
--- An operation is its code, how many times in a row it comes, its claims' terms, and any arguments.
+-- A run is how many like operations come in a row, the numbers of their terms, and the operation.
 local key_index = 2
-for i = 1, #operations do
-  local operation, times, claims, extra = unpack(operations[i])
-  for n = 1, #claims do claims[n] = all_terms[claims[n]] end
+for _, run in ipairs(runs) do
+  local times, claims, operation = unpack(run)
+  for i = 1, #claims do claims[i] = all_terms[claims[i]] end
   for _ = 1, times do
-    if not ((operation == TAKE or operation == PART) and admit_plainly(claims, key_index)) then
-      full = full or build_operations()
-      full.run(operation, claims, key_index, extra)
-    end
+    apply(operation, claims, key_index)
     key_index = key_index + #claims
   end
 end
-if full then full.finish() end
+
+for key, terms in pairs(changed) do
+  local expiry = expiry_of(states[key], terms)
+  -- As text, since Redis 7.2.0 to 7.2.4 pass a round number on with an exponent.
+  if expiry > now then call("SET", key, encode(states[key]), "PXAT", string.format("%d", expiry)) else call("DEL", key) end
+end
 return reply

@@ -1,17 +1,15 @@
 -- A batch of operations, as ../batch.ts encodes them. This file comes first, and batch.lua last.
--- KEYS: the batch's id, then one key for each claim or other operation.
--- ARGV: the deadline, when the id may be forgotten, then the terms and the operations as JSON.
--- Returns a status, the time, then four numbers for each key: a wait, what remains, when more arrives, and a last one.
+-- KEYS: the batch's id, then one key for each budget of each operation.
+-- ARGV: the deadline, when the id may be forgotten (empty if the batch only reads), then the terms and the operations as JSON.
+-- Returns a status, the time, a list of notes, then for each budget: a wait, what is used, when more arrives, and a receipt.
+-- Few verdicts need a note: the verdict's number, what is left of a lockout, whether that began now, and whether a
+-- settle could lift the denial.
 
 local DONE, LATE, REPEATED = 0, 1, 2
-local TAKE, TRIAL, PART, RECHECK, SETTLE, RESET, RENEW = 1, 2, 3, 4, 5, 6, 7
+local NEVER = -1
 local MAX_AMOUNT = 9007199254740991
 
--- The stored form, version 1: amount, time, generation and rate. If any is set, these follow in
--- MessagePack: older, holds, locked_until, failures and leases.
-local HEAD, HEAD_BYTES = "<dddd", 32
-
-local KEYS, call, pack, unpack_head = KEYS, redis.call, struct.pack, struct.unpack
+local KEYS, call = KEYS, redis.call
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 -- Stamps name windows and leases. They start from the server's microseconds, so none is used twice.
@@ -23,8 +21,9 @@ local values = call("MGET", unpack(KEYS))
 if values[1] then return { REPEATED, now } end
 if now > tonumber(ARGV[1]) then return { LATE, now } end
 -- The first write: a server that is out of memory or read-only refuses it, and nothing is half done.
-call("SET", KEYS[1], "", "PXAT", ARGV[2])
+if ARGV[2] ~= "" then call("SET", KEYS[1], "", "PXAT", ARGV[2]) end
 
-local reply, replied = { DONE, now }, 2
--- What this batch has written, by key. MGET's answer is out of date for those.
-local written = {}
+local function new_receipt()
+  stamp = stamp + 1
+  return stamp
+end

@@ -1,0 +1,27 @@
+import { hash } from "node:crypto";
+import { TidegateError } from "../errors.js";
+import { DEFAULT_TIMEOUT_MS } from "./contract.js";
+
+/** What every shared store takes. */
+export interface SharedStoreOptions {
+  /** How many milliseconds a request waits for a silent store. Default 250. */
+  timeout?: number | undefined;
+  /** Keys the digests, so that nobody who reads the store can test guesses against them. The same on every instance. */
+  secret?: string | undefined;
+}
+
+const MAX_TIMEOUT_MS = 60_000;
+const DIGEST_LENGTH = 22;
+
+export function timeoutOf({ timeout = DEFAULT_TIMEOUT_MS }: SharedStoreOptions): number {
+  if (Number.isInteger(timeout) && timeout >= 1 && timeout <= MAX_TIMEOUT_MS) return timeout;
+  throw new TidegateError("TG_BAD_OPTION", `"timeout" must be whole milliseconds from 1 to ${MAX_TIMEOUT_MS}.`);
+}
+
+/** Cut to 132 bits, SHA-256 cannot be extended, so a secret in front keys it at a third of HMAC's cost. */
+export function digesterOf({ secret }: SharedStoreOptions): (text: string) => string {
+  if (secret !== undefined && (typeof secret !== "string" || secret === ""))
+    throw new TidegateError("TG_BAD_OPTION", '"secret" must be text that is not empty.');
+  const salt = secret === undefined ? "" : hash("sha256", secret, "base64url");
+  return (text) => hash("sha256", salt + text, "base64url").slice(0, DIGEST_LENGTH);
+}

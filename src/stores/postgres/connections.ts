@@ -1,0 +1,126 @@
+import { Socket } from "node:net";
+import pg from "pg";
+import { TidegateError } from "../../errors.js";
+
+/** A connection that outlasts the limiter's patience still serves the next probe. */
+const MIN_CONNECT_MS = 3000;
+const KEEP_ALIVE_MS = 30_000;
+
+/** A `Pool` of the `pg` package. */
+export interface PostgresPool {
+  readonly totalCount: number;
+  connect: unknown;
+}
+
+/** A connection, for as long as it is borrowed. */
+export interface Session {
+  /** Sends statements in one round trip, and gives the rows of the last. */
+  send<Result>(sql: string): Promise<Result[]>;
+  /** Throws if the connection is known to be gone, so that nothing sent now could run. */
+  checkAlive(): void;
+}
+
+function isUrl(text: string): boolean {
+  // A password with a bare /, ? or # would be read as a host or a database, and so be named in errors.
+  const isUnambiguous = /^postgres(ql)?:\/\/[^/?#]*(\/[^@?#]*(\?[^#]*)?|\?[^@#]*)?$/.test(text);
+  // The URL of a Unix socket has a user and no host.
+  return isUnambiguous && URL.canParse(text.replace("@/", "@localhost/"));
+}
+
+export function checkTarget(target: string | PostgresPool): void {
+  const pool = target as Partial<PostgresPool> | undefined;
+  const isPool = typeof pool?.connect === "function" && typeof pool.totalCount === "number";
+  if (typeof target === "string" ? isUrl(target) : isPool) return;
+  throw new TidegateError(
+    "TG_BAD_OPTION",
+    "postgresStore takes a pg Pool (not a Client), or a URL such as postgres://user:password@host:5432/database. Percent-encode the password.",
+  );
+}
+
+function ignoreIdleError(): void {
+  // The pool has already dropped the connection. With no listener, it would end the process.
+}
+
+/** Lends connections from a pool. It closes only a pool that it made. */
+export class Connections {
+  private readonly pool: pg.Pool;
+  /** The one socket of a pool of our own. pg leaves it open after a failed login, and while a server is silent. */
+  private socket: Socket | undefined;
+
+  constructor(
+    private readonly target: string | PostgresPool,
+    timeoutMs: number,
+  ) {
+    this.pool = typeof target === "string" ? this.poolFor(target, timeoutMs) : (target as pg.Pool);
+    if (!this.pool.listeners("error").includes(ignoreIdleError)) this.pool.on("error", ignoreIdleError);
+  }
+
+  /** If `work` fails or `signal` aborts, the connection is destroyed, which ends any transaction on it. */
+  async lend(signal: AbortSignal, work: (session: Session) => Promise<void>): Promise<void> {
+    let loss: Error | undefined;
+    const onError = (error: Error): void => {
+      loss ??= error;
+    };
+    const client = await this.borrow(onError);
+    let isReleased = false;
+    const release = (destroy: boolean): void => {
+      if (isReleased) return;
+      isReleased = true;
+      client.release(destroy);
+      client.off("error", onError);
+    };
+    const destroy = (): void => {
+      release(true);
+    };
+    if (signal.aborted) release(false);
+    signal.throwIfAborted();
+    signal.addEventListener("abort", destroy);
+    try {
+      await work({
+        send: async <Result>(sql: string) => [await client.query(sql)].flat().at(-1)!.rows as Result[],
+        checkAlive() {
+          signal.throwIfAborted();
+          if (loss) throw loss;
+        },
+      });
+      release(false);
+    } finally {
+      signal.removeEventListener("abort", destroy);
+      destroy();
+    }
+  }
+
+  async close(): Promise<void> {
+    if (typeof this.target !== "string") return;
+    const ended = this.pool.end();
+    this.socket?.destroy();
+    await ended;
+  }
+
+  /** By callback, since an error can be emitted before a promise's reaction has run. */
+  private borrow(onError: (error: Error) => void): Promise<pg.PoolClient> {
+    return new Promise((resolve, reject) => {
+      this.pool.connect((error, client) => {
+        if (error) reject(error);
+        else resolve(client!.on("error", onError));
+      });
+    });
+  }
+
+  private poolFor(url: string, timeoutMs: number): pg.Pool {
+    return new pg.Pool({
+      connectionString: url,
+      fallback_application_name: "tidegate",
+      // Transactions run one at a time, and no request should have to wait for a login.
+      max: 1,
+      idleTimeoutMillis: 0,
+      connectionTimeoutMillis: Math.max(MIN_CONNECT_MS, timeoutMs),
+      keepAlive: true,
+      keepAliveInitialDelayMillis: KEEP_ALIVE_MS,
+      stream: () => {
+        this.socket?.destroy();
+        return (this.socket = new Socket());
+      },
+    });
+  }
+}

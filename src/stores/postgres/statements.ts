@@ -1,0 +1,81 @@
+import pg from "pg";
+import type { Row } from "../transactional/database.js";
+import { VALUE } from "./table.js";
+
+// Data goes in as one quoted JSON text. Statements with parameters would each take a round trip of their own.
+
+/** The server ends a transaction whose instance has been silent for this long, and so frees its locks. */
+const MAX_SILENCE_MS = 1000;
+
+/** What `lockAndRead` gives. Both are text, so that no type parser of the user's applies. */
+export interface Reading {
+  /** A JSON array of keys with their values, or null for none. */
+  readonly entries: string | null;
+  readonly now: string;
+}
+
+const asJson = (data: unknown): string => pg.escapeLiteral(JSON.stringify(data));
+
+/**
+ * The insert locks every key in order, with an empty row for one that is new, and rewrites none. Under READ COMMITTED
+ * the select then sees all that the last holders wrote, and the time after the wait for them. Every setting is local,
+ * so none is left behind in a pool.
+ *
+ * A server that is stuck sending a long answer is not idle, and heeds only the TCP timeout. That is Linux's alone:
+ * elsewhere, setting it would log a line each time.
+ */
+export function lockAndRead(table: string, keys: readonly string[], timeoutMs: number): string {
+  const wanted = `json_array_elements_text(${asJson(keys)})`;
+  return `
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    SET LOCAL synchronous_commit = on;
+    SET LOCAL idle_in_transaction_session_timeout = ${MAX_SILENCE_MS};
+    SELECT set_config('tcp_user_timeout', '${MAX_SILENCE_MS}', true) WHERE version() LIKE '%linux%';
+    SET LOCAL statement_timeout = ${timeoutMs + MAX_SILENCE_MS};
+    SET LOCAL enable_seqscan = off;
+    INSERT INTO ${table} (key, ${VALUE}, expires_at) SELECT key, '', 0 FROM ${wanted} AS key ORDER BY key COLLATE "C"
+      ON CONFLICT (key) DO UPDATE SET expires_at = 0 WHERE false;
+    SELECT json_agg(ARRAY[key, ${VALUE}])::text AS entries,
+      floor(extract(epoch FROM clock_timestamp()) * 1000)::text AS now
+      FROM ${table} WHERE key = ANY (ARRAY(SELECT ${wanted})) AND ${VALUE} <> ''`;
+}
+
+/**
+ * Rounds an expiry up by at most a quarter of what is left of it. Most writes then leave the column as it is, and so
+ * need not touch the indexes.
+ */
+function coarse(expiresAt: number, now: number): number {
+  const stepMs = 2 ** Math.floor(Math.log2(Math.max(1, (Math.min(expiresAt, Number.MAX_SAFE_INTEGER) - now) / 4)));
+  return Math.min(Math.ceil(expiresAt / stepMs) * stepMs, Number.MAX_SAFE_INTEGER);
+}
+
+export function write(table: string, rows: readonly Row[], now: number): string {
+  const data = rows.map(({ key, value, expiresAt }) => ({
+    key,
+    value,
+    expires_at: coarse(expiresAt, now),
+  }));
+  return `
+    INSERT INTO ${table} (key, ${VALUE}, expires_at)
+      SELECT * FROM json_to_recordset(${asJson(data)}) AS written (key text, value text, expires_at bigint)
+      ON CONFLICT (key) DO UPDATE SET ${VALUE} = excluded.${VALUE}, expires_at = excluded.expires_at;`;
+}
+
+/** It takes locks out of order, so it must wait for none, and only the commit may follow it. */
+export function sweep(table: string, now: number, most: number): string {
+  return `
+    DELETE FROM ${table} WHERE key = ANY (ARRAY(
+      SELECT key FROM ${table} WHERE expires_at <= ${now} ORDER BY expires_at LIMIT ${most} FOR UPDATE SKIP LOCKED
+    ));`;
+}
+
+/** It locks in the order that transactions do, so it cannot deadlock with them. */
+export function clear(table: string, prefixes: readonly string[]): string {
+  return `
+    BEGIN ISOLATION LEVEL READ COMMITTED;
+    DELETE FROM ${table} WHERE key = ANY (ARRAY(
+      SELECT key FROM ${table} WHERE split_part(key, ':', 1) || ':' IN (SELECT json_array_elements_text(${asJson(prefixes)}))
+      ORDER BY key FOR UPDATE
+    ));
+    COMMIT`;
+}

@@ -1,0 +1,145 @@
+-- The twin of src/budget/state.ts, lockouts.ts and verdict.ts. A state is its own usage.
+
+-- The stored form, version 1: amount, time, receipt and rate. If any is set, these follow in
+-- MessagePack: older, unsettled, locked_until, failures, leases, the mark of a reset, odd charges, strikes, the end of a
+-- lockout by hand, and a waiting caller's mark.
+local HEAD, HEAD_BYTES = "<dddd", 32
+-- A concurrency rule keeps its mark among the leases instead, under this receipt, as { 0, expiry, the reset's stamp }.
+local RESET_MARK = 0
+
+local function encode(state)
+  local head, leases, mark = struct.pack(HEAD, state.amount, state.time, state.receipt, state.rate), state.leases, state.mark
+  if mark and not mark.at then
+    leases, mark = { [RESET_MARK] = { 0, mark.expiry, mark.stamp } }, nil
+    for receipt, lease in pairs(state.leases or {}) do leases[receipt] = lease end
+  end
+  if mark or state.odd or state.strikes or state.paused_until or state.wanted then
+    local strikes = state.strikes and { state.strikes.count, state.strikes.expiry }
+    return head .. cmsgpack.pack(state.older, state.unsettled, state.locked_until, state.failures, leases,
+      mark and { mark.expiry, mark.at }, state.odd, strikes, state.paused_until,
+      state.wanted and { state.wanted.cost, state.wanted.expiry })
+  elseif leases or state.failures or state.locked_until > 0 or state.unsettled > 0 then
+    return head .. cmsgpack.pack(state.older, state.unsettled, state.locked_until, state.failures, leases)
+  end
+  return state.older and head .. cmsgpack.pack(state.older) or head
+end
+
+local function decode(value)
+  local state = { amount = 0, time = 0, receipt = 0, rate = 0, unsettled = 0, locked_until = 0 }
+  if not value then return state end
+  state.amount, state.time, state.receipt, state.rate = struct.unpack(HEAD, value)
+  if #value == HEAD_BYTES then return state end
+  local older, unsettled, locked_until, failures, leases, mark, odd, strikes, paused_until, wanted =
+    cmsgpack.unpack(value:sub(HEAD_BYTES + 1))
+  state.older, state.unsettled, state.locked_until, state.failures = older, unsettled or 0, locked_until or 0, failures
+  if mark and mark[1] > now then state.mark = { expiry = mark[1], at = mark[2] } end
+  if strikes and strikes[2] > now then state.strikes = { count = strikes[1], expiry = strikes[2] } end
+  if paused_until and paused_until > now then state.paused_until = paused_until end
+  if wanted and wanted[2] > now then state.wanted = { cost = wanted[1], expiry = wanted[2] } end
+  state.odd = odd
+  if not leases then return state end
+  state.amount = 0
+  for receipt, lease in pairs(leases) do
+    if lease[EXPIRY] > now and receipt == RESET_MARK then
+      state.mark = { expiry = lease[EXPIRY], stamp = lease[3] }
+    elseif lease[EXPIRY] > now then
+      set_lease(state, receipt, lease[COST], lease[EXPIRY], lease[HOLDER])
+    end
+  end
+  return state
+end
+
+local function clear_usage(state)
+  state.amount, state.unsettled, state.older, state.failures, state.odd, state.leases = 0, 0, nil, nil, nil, nil
+end
+
+-- The settled failures, as a usage.
+local function failures_of(state)
+  local stored = state.failures or { 0, 0, 0 }
+  return { amount = stored[1], time = stored[2], rate = stored[3], older = stored[4] }
+end
+
+local function keep_failures(state, failures)
+  state.failures = failures.amount > 0 and { failures.amount, failures.time, failures.rate, failures.older } or nil
+end
+
+local function used_of(state, terms)
+  return state.amount > 0 and terms.algorithm.used(state, terms) or 0
+end
+
+-- Drops what has lapsed, and returns what is in use.
+local function advance(state, terms)
+  while state.odd and not terms.ends and state.odd[1][2] + terms.window + terms.slot <= now do
+    table.remove(state.odd, 1)
+    if #state.odd == 0 then state.odd = nil end
+  end
+  local used = used_of(state, terms)
+  if used > 0 then return used end
+  if state.amount > 0 or state.unsettled > 0 or state.failures or state.odd then clear_usage(state) end
+  if state.locked_until <= now then state.locked_until = 0 end
+  return 0
+end
+
+local function charge(state, terms, cost, at)
+  if state.amount == 0 then state.receipt = new_receipt() end
+  if state.locked_until <= at then state.locked_until = 0 end
+  terms.algorithm.charge(state, terms, cost, at)
+end
+
+local function expiry_of(state, terms)
+  local expiry = state.mark and max(state.mark.expiry, state.locked_until) or state.locked_until
+  if state.strikes then expiry = max(expiry, state.strikes.expiry) end
+  if state.paused_until then expiry = max(expiry, state.paused_until) end
+  if state.wanted then expiry = max(expiry, state.wanted.expiry) end
+  if state.amount == 0 then return expiry end
+  return max(expiry, terms.lease and state.time or terms.algorithm.expires_at(state, terms))
+end
+
+local function lock_left(state, terms)
+  local own = terms.lockout > 0 and state.locked_until > now and state.locked_until - now or 0
+  return state.paused_until and max(own, state.paused_until - now) or own
+end
+
+-- Returns whether a lockout began.
+local function lock(state, terms, wait)
+  if terms.lockout == 0 or state.locked_until > 0 then return false end
+  local earlier, later = state.strikes and state.strikes.count or 0, terms.later_lockouts
+  state.locked_until = now + max(later and later[min(earlier, #later)] or terms.lockout, wait)
+  state.strikes = later and { count = earlier + 1, expiry = state.locked_until + terms.strikes_last }
+  return true
+end
+
+local function wait_to_fit(state, terms, used)
+  local target = terms.capacity - terms.cost
+  if target < 0 or terms.capacity == 0 then return NEVER end
+  local wait = used > target and terms.algorithm.wait_for(state, terms, target) or 0
+  return (state.locked_until > 0 or state.paused_until) and max(wait, lock_left(state, terms)) or wait
+end
+
+local notes = {}
+local reply, replied, verdicts = { DONE, now, notes }, 3, 0
+
+local function answer(state, terms, wait, receipt, starts_lockout)
+  local used, capacity = used_of(state, terms), terms.capacity or math.huge
+  local counted = used < capacity and used or capacity
+  local reset = counted > 0 and terms.algorithm.wait_for(state, terms, counted - 1) or 0
+  local locked = (state.locked_until > 0 or state.paused_until) and lock_left(state, terms) or 0
+  local liftable = wait > locked and (state.unsettled > 0 or state.leases or state.wanted and state.wanted.cost > terms.cost)
+  if locked > 0 then
+    reset = used < capacity and locked or max(reset, locked)
+    if wait > 0 then wait = max(wait, locked) end
+  end
+  if locked > 0 or liftable then notes[#notes + 1] = { verdicts, locked, starts_lockout and 1 or 0, liftable and 1 or 0 } end
+  reply[replied + 1], reply[replied + 2], reply[replied + 3], reply[replied + 4] = wait, used, reset, receipt
+  replied, verdicts = replied + 4, verdicts + 1
+end
+
+-- The states that a batch touches stay decoded until its end. `changed` has the terms of those to write.
+local states, changed = {}, {}
+
+local function state_at(index)
+  local key = KEYS[index]
+  local state = states[key] or decode(values[index])
+  states[key] = state
+  return state
+end

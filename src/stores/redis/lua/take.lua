@@ -1,0 +1,59 @@
+-- The twin of src/budget/take.ts and marks.ts.
+
+local function wait_behind_mark(state, terms)
+  local wanted = state.wanted
+  if terms.cost == 0 or terms.cost >= wanted.cost then return 0 end
+  local target, left = terms.capacity - terms.cost - wanted.cost, wanted.expiry - now
+  if target < 0 then return left end
+  return used_of(state, terms) > target and min(left, terms.algorithm.wait_for(state, terms, target)) or 0
+end
+
+-- Returns whether it did.
+local function mark(state, terms, lasts)
+  if terms.cost <= 1 or terms.cost > terms.capacity or state.wanted and terms.cost < state.wanted.cost then return false end
+  state.wanted = { cost = terms.cost, expiry = now + lasts }
+  return true
+end
+
+-- Returns the receipt.
+local function admit(state, terms, holder)
+  if state.wanted and terms.cost >= state.wanted.cost then state.wanted = nil end
+  if terms.lease then
+    if state.locked_until <= now then state.locked_until = 0 end
+    return join_lease(state, terms, holder)
+  end
+  charge(state, terms, terms.cost, now)
+  if terms.spelling then add_odd_charge(state, terms) end
+  if terms.held then state.unsettled = state.unsettled + 1 end
+  return state.receipt
+end
+
+local waits, waits_behind = {}, {}
+
+local function take(operation, claims, first_key)
+  local mode = operation.mode
+  local charges = mode ~= "lock-only"
+  for i = 1, #claims do
+    local state, terms = state_at(first_key + i - 1), claims[i]
+    waits[i] = wait_to_fit(state, terms, advance(state, terms))
+    waits_behind[i] = state.wanted and wait_behind_mark(state, terms) or 0
+    if (waits[i] ~= 0 or waits_behind[i] > 0) and not terms.shadow then charges = false end
+  end
+  for i = 1, #claims do
+    local key, terms, wait = KEYS[first_key + i - 1], claims[i], waits[i]
+    local state = mode == "trial" and decode(encode(states[key])) or states[key]
+    local receipt, starts_lockout, is_marked = 0, false, false
+    if wait ~= 0 then
+      local is_at_fault = not state.paused_until or wait == NEVER or used_of(state, terms) + terms.cost > terms.capacity
+      starts_lockout = mode ~= "charge-only" and not terms.counts_failures and is_at_fault and lock(state, terms, wait)
+      is_marked = operation.marks_for and mark(state, terms, operation.marks_for)
+      if wait ~= NEVER then wait = max(wait, waits_behind[i]) end
+    elseif waits_behind[i] > 0 then
+      wait = waits_behind[i]
+    elseif charges and terms.cost > 0 then
+      receipt = admit(state, terms, operation.holder)
+    end
+    if mode ~= "trial" and (receipt > 0 or starts_lockout or is_marked) then changed[key] = terms end
+    answer(state, terms, wait, receipt, starts_lockout)
+  end
+end

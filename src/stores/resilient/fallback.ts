@@ -1,0 +1,106 @@
+import { type Budget, type Claim, uncounted, type Verdict } from "../../budget/claim.js";
+import { estimate } from "../../budget/estimate.js";
+import type { Lock, Look, Settle, Take, Time } from "../../budget/operation.js";
+import { settle } from "../../budget/settle.js";
+import { advance, EMPTY, expiryOf, isLeased } from "../../budget/state.js";
+import type { Host } from "../hosted.js";
+import { MemoryStore, type TableHost } from "../memory/store.js";
+import { PROBE_INTERVAL_MS } from "./breaker.js";
+import type { Debts } from "./debts.js";
+import type { HeldLeases } from "./held-leases.js";
+
+/** For each rule, so that a flood under a short window pushes out nothing that is known of a long one. */
+const MAX_KEYS = 100_000;
+
+const isLocal = ({ rule }: Budget): boolean => rule.onStoreError === "local";
+const refuses = ({ rule }: Claim): boolean => rule.onStoreError === "deny" && !rule.shadow;
+const allowed = ({ capacity }: Claim): Verdict => ({ ...uncounted(capacity), fallback: "allow" });
+/** The advice is to come back after the next probe. */
+const REFUSED: Verdict = { ...uncounted(0), retryAfterMs: PROBE_INTERVAL_MS, fallback: "deny" };
+
+/** Decides while the store is away, as each rule's `onStoreError` says, from a copy of what it last said. */
+export class Fallback {
+  readonly copies = new MemoryStore(MAX_KEYS);
+  private readonly quietHosts = new Map<Host, TableHost>();
+
+  constructor(
+    private readonly leasesFor: (budget: Budget) => HeldLeases,
+    private readonly debts: Debts,
+  ) {}
+
+  /** To lose a copy is no eviction that a limiter need hear of. */
+  attach(host: Host): void {
+    const quiet = this.quietHosts.get(host) ?? { rules: host.rules, clock: host.clock, emit: () => undefined };
+    this.quietHosts.set(host, quiet);
+    this.copies.attach(quiet);
+  }
+
+  detach(host: Host): void {
+    this.copies.detach(this.quietHosts.get(host)!);
+    this.quietHosts.delete(host);
+  }
+
+  /** Notes what the store said of a claim. */
+  observe(claim: Claim, verdict: Verdict, time: Time): void {
+    if (isLocal(claim)) this.copies.update(claim, time, (copy, moment) => estimate(copy, claim, verdict, moment));
+  }
+
+  take(claims: readonly Claim[], mode: Take["mode"], time: Time): Verdict[] {
+    if (claims.some(refuses)) return claims.map((claim) => (refuses(claim) ? REFUSED : allowed(claim)));
+    const counted = claims.filter(isLocal);
+    const leased = counted.filter(({ rule }) => isLeased(rule));
+    for (const claim of leased) this.setLeases(claim, this.leasesFor(claim).costOn(claim), time);
+    const verdicts = this.copies.run({ kind: "take", claims: counted, mode }, time).values();
+    for (const claim of leased) this.setLeases(claim, 0, time);
+
+    return claims.map((claim) => {
+      if (!isLocal(claim)) return allowed(claim);
+      const verdict: Verdict = { ...verdicts.next().value!, fallback: "local" };
+      if (verdict.receipt === 0 || mode === "trial") return verdict;
+      if (isLeased(claim.rule)) return { ...verdict, receipt: this.leasesFor(claim).holdLocally(claim) };
+      // The latest charge is the last to lapse, under every algorithm.
+      this.debts.noteGranted(claim, verdict, expiryOf({ ...EMPTY, usage: this.copies.read(claim).usage }, claim.rule));
+      return verdict;
+    });
+  }
+
+  /** Settles in the copy, whether the copy or the store had granted the claim. */
+  settle(settlement: Settle, time: Time): Verdict {
+    const { claim, verdict } = settlement;
+    if (!isLocal(claim) || isLeased(claim.rule)) return allowed(claim);
+    if (verdict.fallback) {
+      if (settlement.effect === "clear") this.debts.withdraw(claim);
+      this.debts.noteSettled(verdict, settlement.cost);
+      return { ...this.copies.run(settlement, time)[0]!, fallback: "local" };
+    }
+    let settled = allowed(claim);
+    this.copies.update(claim, time, (copy, moment) => {
+      // The copy has receipts of its own, so its running window stands for the one that was charged.
+      const known = advance(copy, claim.rule, verdict.at);
+      const outcome = settle({ ...settlement, verdict: { ...verdict, receipt: known.receipt } }, known, moment);
+      settled = { ...outcome.verdict, fallback: "local" };
+      return outcome.state ?? copy;
+    });
+    return settled;
+  }
+
+  lock(lock: Lock, time: Time): Verdict {
+    const { budget } = lock;
+    if (!isLocal(budget)) return { ...uncounted(0), fallback: budget.rule.onStoreError };
+    return { ...this.copies.run(lock, time)[0]!, fallback: "local" };
+  }
+
+  look(look: Look, time: Time): Verdict {
+    const { budget } = look;
+    if (!isLocal(budget)) return { ...uncounted(0), fallback: budget.rule.onStoreError };
+    if (look.kind === "reset") this.debts.withdraw(budget);
+    const verdict = this.copies.run(look, time)[0]!;
+    return { ...verdict, used: verdict.used + this.leasesFor(budget).costOn(budget), fallback: "local" };
+  }
+
+  /** A copy holds leases only while it decides. Of the work in flight, only this instance's own is known. */
+  private setLeases(claim: Claim, cost: number, time: Time): void {
+    const leases = cost > 0 ? [{ receipt: 1, holder: undefined, cost, until: Infinity }] : EMPTY.leases;
+    this.copies.update(claim, time, (copy) => ({ ...copy, leases }));
+  }
+}

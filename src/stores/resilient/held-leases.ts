@@ -1,0 +1,125 @@
+import { type Budget, type Claim, idOf } from "../../budget/claim.js";
+import { LEASE_MS } from "../../budget/leases.js";
+import type { Renew } from "../../budget/operation.js";
+import { backgroundTimeout, type Timer } from "../../runtime.js";
+import { randomReceipt } from "../receipt.js";
+
+const RENEW_INTERVAL_MS = LEASE_MS / 4;
+
+interface HeldLease {
+  readonly claim: Claim;
+  readonly receipt: number;
+  /** Unset for work that was admitted during an outage. */
+  readonly holder: string | undefined;
+  /** That of the work which is still running. */
+  cost: number;
+  /** What is known of its way to the store. */
+  standing: "unsent" | "sent" | "stored";
+}
+
+/**
+ * The work that this instance has in flight under concurrency rules. A take adds to the holder's lease in the store, a
+ * settle subtracts from it, and a renewal extends it. A failure may lose any of those, so it retires the holder: nothing
+ * joins its leases any more, and each renewal sets them to what is known here.
+ */
+export class HeldLeases {
+  holder = randomReceipt().toString(36);
+  private readonly byBudget = new Map<string, HeldLease[]>();
+  private isClosed = false;
+  private timer: Timer | undefined;
+
+  /** `send` resolves to the verdict's receipt, or to `undefined` if the store is away. */
+  constructor(private readonly send: (renewal: Renew) => Promise<number | undefined> | undefined) {}
+
+  costOn(budget: Budget): number {
+    return this.leasesOn(budget).reduce((total, { cost }) => total + cost, 0);
+  }
+
+  holds(budget: Budget, receipt: number): boolean {
+    return this.leasesOn(budget).some((lease) => lease.receipt === receipt);
+  }
+
+  /** Notes a lease that the store granted. Its cost is 0 if the answer came too late to be used. */
+  hold(claim: Claim, receipt: number, holder: string | undefined, cost: number): void {
+    const known = this.leasesOn(claim).find((lease) => lease.receipt === receipt);
+    const added: HeldLease = { claim, receipt, holder, cost, standing: holder === undefined ? "unsent" : "stored" };
+    if (known) known.cost += cost;
+    else this.byBudget.set(idOf(claim), [...this.leasesOn(claim), added]);
+    if (!this.isClosed) this.timer ??= this.renewLater();
+  }
+
+  /** Notes work that was admitted during an outage, and returns its receipt. The first renewal tells the store. */
+  holdLocally(claim: Claim): number {
+    const receipt = this.leasesOn(claim).find(({ standing }) => standing === "unsent")?.receipt ?? randomReceipt();
+    this.hold(claim, receipt, undefined, claim.cost);
+    return receipt;
+  }
+
+  /** Ends one piece of work, and returns whether the store must be told. */
+  release(claim: Claim, receipt: number): boolean {
+    const lease = this.leasesOn(claim).find((each) => each.receipt === receipt);
+    if (!lease) return false;
+    lease.cost -= claim.cost;
+    if (lease.standing === "unsent") this.confirm(claim, receipt);
+    return lease.standing !== "unsent";
+  }
+
+  /** The store has heard of a lease's latest cost. One that costs nothing is kept only until then. */
+  confirm(budget: Budget, receipt: number): void {
+    this.drop(budget, (lease) => lease.receipt === receipt && lease.cost === 0);
+  }
+
+  forget(budget: Budget): void {
+    this.drop(budget, () => true);
+  }
+
+  forgetRules(ruleIds: ReadonlySet<string>): void {
+    for (const { claim } of [...this.byBudget.values()].flat()) if (ruleIds.has(claim.rule.id)) this.forget(claim);
+  }
+
+  /** The store failed, and may have lost a take or a settle. */
+  doubtAll(): void {
+    this.holder = randomReceipt().toString(36);
+  }
+
+  renewAll(): void {
+    for (const lease of [...this.byBudget.values()].flat()) {
+      const { claim, receipt, cost } = lease;
+      const mode = lease.standing !== "stored" ? "add" : lease.holder === this.holder ? "extend" : "recount";
+      const sent = this.send({ kind: "renew", claim: { ...claim, cost }, receipt, mode });
+      if (sent && lease.standing === "unsent") lease.standing = "sent";
+      void sent?.then((answer) => {
+        if (answer !== undefined) lease.standing = "stored";
+        // With no receipt, a reset has taken the lease.
+        if (answer === 0) this.drop(claim, (each) => each === lease);
+        else if (answer !== undefined && cost === 0) this.confirm(claim, receipt);
+      });
+    }
+  }
+
+  releaseAll(): void {
+    this.isClosed = true;
+    clearTimeout(this.timer);
+    for (const lease of [...this.byBudget.values()].flat()) lease.cost = 0;
+    this.doubtAll();
+    this.renewAll();
+    this.byBudget.clear();
+  }
+
+  private leasesOn(budget: Budget): readonly HeldLease[] {
+    return this.byBudget.get(idOf(budget)) ?? [];
+  }
+
+  private drop(budget: Budget, isGone: (lease: HeldLease) => boolean): void {
+    const kept = this.leasesOn(budget).filter((lease) => !isGone(lease));
+    if (kept.length > 0) this.byBudget.set(idOf(budget), kept);
+    else this.byBudget.delete(idOf(budget));
+  }
+
+  private renewLater(): Timer {
+    return backgroundTimeout(() => {
+      this.renewAll();
+      this.timer = this.byBudget.size > 0 ? this.renewLater() : undefined;
+    }, RENEW_INTERVAL_MS);
+  }
+}

@@ -1,0 +1,64 @@
+import { LruMap } from "toad-cache";
+import { type Claim, isGranted, sameTerms, type Verdict } from "../../budget/claim.js";
+
+const MAX_DENIALS = 10_000;
+
+interface Denial {
+  readonly claims: readonly Claim[];
+  readonly verdicts: readonly Verdict[];
+  readonly receivedAt: number;
+  readonly validUntil: number;
+}
+
+/** When a take was sent, and how often denials had been dropped by then. */
+export interface Ticket {
+  readonly sentAt: number;
+  readonly drops: number;
+}
+
+const idOf = (claims: readonly Claim[]): string => claims.map(({ rule, key }) => rule.name + key).join();
+
+/** Repeats a denial of the very same claims, without asking the store. It runs on real time, as the store does. */
+export class RepeatedDenials {
+  private readonly denials = new LruMap<Denial>(MAX_DENIALS);
+  private latestExpiry = 0;
+  private drops = 0;
+
+  constructor(private readonly maxAgeMs: number) {}
+
+  ticket(): Ticket {
+    return { sentAt: performance.now(), drops: this.drops };
+  }
+
+  repeat(claims: readonly Claim[], { sentAt: now }: Ticket): Verdict[] | undefined {
+    const denial = now < this.latestExpiry ? this.denials.get(idOf(claims)) : undefined;
+    if (!denial || now >= denial.validUntil || denial.claims.length !== claims.length) return undefined;
+    if (!claims.every((claim, i) => sameTerms(claim, denial.claims[i]!) && claim.key === denial.claims[i]!.key))
+      return undefined;
+    const age = Math.floor(now - denial.receivedAt);
+    return denial.verdicts.map((verdict) => ({
+      ...verdict,
+      retryAfterMs: Math.max(0, verdict.retryAfterMs - age),
+      resetMs: Math.max(0, verdict.resetMs - age),
+      lockedForMs: Math.max(0, verdict.lockedForMs - age),
+      startsLockout: false,
+      at: verdict.at + age,
+    }));
+  }
+
+  /** Waits are counted from when the take was sent, so a denial is never repeated past one. */
+  remember(claims: readonly Claim[], verdicts: readonly Verdict[], { sentAt, drops }: Ticket): void {
+    if (drops !== this.drops || isGranted(claims, verdicts)) return;
+    if (verdicts.some(({ liftable, fallback }) => liftable || fallback)) return;
+    // The store's clock is read in whole milliseconds, so a wait may end up to one early.
+    const validUntil = sentAt - 1 + Math.min(this.maxAgeMs, ...verdicts.map((each) => each.retryAfterMs || Infinity));
+    this.denials.set(idOf(claims), { claims, verdicts, receivedAt: performance.now(), validUntil });
+    this.latestExpiry = Math.max(this.latestExpiry, validUntil);
+  }
+
+  /** Also those that are still on their way. */
+  dropAll(): void {
+    if (this.denials.size > 0) this.denials.clear();
+    this.drops++;
+  }
+}

@@ -1,0 +1,98 @@
+import type Libsql from "libsql";
+import type { Time } from "../../budget/operation.js";
+import type { Row, Step } from "../transactional/database.js";
+import { type FileClock, LONGEST_STEP_BACK_MS, type Reading, timeOf } from "./clock.js";
+import { type Eviction, Evictor } from "./evictor.js";
+import type { Connection } from "./file.js";
+import { Sweeper } from "./sweeper.js";
+
+// The driver pays for each call and each value that crosses, so a batch goes in and comes out as one JSON text.
+// Parameters are always bound as a list: given a lone object of the wrong kind, the driver aborts the process.
+
+const READ = `
+  SELECT json_group_array((SELECT value FROM entries WHERE key = wanted.value AND expires > ?2)) AS found
+  FROM json_each(?1) AS wanted`;
+
+// A calendar's row keeps the expiry that it first got, so one written under a clock set far ahead still lapses.
+const WRITE = `
+  INSERT INTO entries
+  SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, value ->> 4, value ->> 5, value ->> 6
+  FROM json_each(?1) WHERE true
+  ON CONFLICT DO UPDATE SET
+    value = excluded.value,
+    expires = iif(wall_expiry = excluded.wall_expiry AND expires > ?2, expires, excluded.expires),
+    wall_expiry = excluded.wall_expiry,
+    used = excluded.used,
+    spent_until = excluded.spent_until,
+    locked_until = excluded.locked_until`;
+
+// Keys are in base64url, all of which sorts before "~".
+const CLEAR = "DELETE FROM entries WHERE key >= ?1 AND key < ?1 || '~'";
+
+function columnsOf({ key, value, expiresAt, isOnWallClock, standing }: Row, { now, wall }: Time): unknown[] {
+  const until = (durationMs = 0): number => (durationMs > 0 ? now + durationMs : 0);
+  return [
+    key,
+    value,
+    isOnWallClock ? now + (expiresAt - wall) + LONGEST_STEP_BACK_MS : expiresAt,
+    isOnWallClock ? expiresAt : null,
+    standing?.used ?? null,
+    until(standing?.spentForMs),
+    until(standing?.lockedForMs),
+  ];
+}
+
+/** What one transaction does to a file that is set up, while it holds the lock. */
+export class Entries {
+  private readonly readClock: Libsql.Statement;
+  private readonly writeClock: Libsql.Statement;
+  private readonly read: Libsql.Statement;
+  private readonly write: Libsql.Statement;
+  private readonly clearPrefix: Libsql.Statement;
+  private readonly sweeper: Sweeper;
+  private readonly evictor: Evictor;
+
+  constructor(
+    connection: Connection,
+    private readonly clock: FileClock,
+    maxKeys: number,
+  ) {
+    this.readClock = connection.prepare("SELECT steady, system, peak FROM clock");
+    this.writeClock = connection.prepare("UPDATE clock SET steady = ?, system = ?, peak = ?");
+    this.read = connection.prepare(READ);
+    this.write = connection.prepare(WRITE);
+    this.clearPrefix = connection.prepare(CLEAR);
+    this.sweeper = new Sweeper(connection);
+    this.evictor = new Evictor(connection, maxKeys);
+  }
+
+  run(keys: readonly string[], step: Step): Eviction[] {
+    const time = this.tick();
+    const values = this.valuesOf(keys, time.now);
+    const rows = step(values, time);
+    if (rows.length > 0) this.write.run([JSON.stringify(rows.map((row) => columnsOf(row, time))), time.now]);
+    const added = rows.filter(({ key }) => !values.has(key));
+    this.sweeper.sweep(added.length, time.now);
+    return this.evictor.makeRoom(added, time.now);
+  }
+
+  clear(prefixes: readonly string[]): void {
+    for (const prefix of prefixes) this.clearPrefix.run([prefix]);
+  }
+
+  private tick(): Time {
+    const last = this.readClock.get([]) as Reading;
+    const reading = this.clock.after(last);
+    if (reading.steady !== last.steady || reading.system !== last.system)
+      this.writeClock.run([reading.steady, reading.system, reading.peak]);
+    return timeOf(reading);
+  }
+
+  private valuesOf(keys: readonly string[], now: number): Map<string, string> {
+    const { found } = this.read.get([JSON.stringify(keys), now]) as { found: string };
+    const values = new Map<string, string>();
+    for (const [i, value] of (JSON.parse(found) as (string | null)[]).entries())
+      if (value !== null) values.set(keys[i]!, value);
+    return values;
+  }
+}

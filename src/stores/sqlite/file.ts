@@ -1,0 +1,119 @@
+import { accessSync, chmodSync, closeSync, constants, openSync, statSync } from "node:fs";
+import Libsql from "libsql";
+import { WrongFile } from "./failures.js";
+
+export type Connection = Libsql.Database;
+
+/** "Tide" in ASCII. */
+const APPLICATION_ID = 0x54696465;
+const FORMAT_VERSION = 1;
+const OWNER_ONLY = 0o600;
+/** A commit writes a whole page for each key, so small pages are quicker. */
+const PAGE_BYTES = 2048;
+const PAGES_BETWEEN_CHECKPOINTS = 8192;
+const MAX_LOG_BYTES = 2 * PAGE_BYTES * PAGES_BETWEEN_CHECKPOINTS;
+const CACHE_KIB = 8192;
+
+// docs/sqlite.md describes the columns.
+const SCHEMA = `
+  CREATE TABLE entries (
+    key TEXT PRIMARY KEY, value TEXT NOT NULL, expires INTEGER NOT NULL, wall_expiry INTEGER,
+    used INTEGER, spent_until INTEGER, locked_until INTEGER
+  ) WITHOUT ROWID;
+  CREATE TABLE rules (prefix TEXT PRIMARY KEY, keys INTEGER NOT NULL) WITHOUT ROWID;
+  CREATE TRIGGER added AFTER INSERT ON entries WHEN new.used IS NOT NULL BEGIN
+    INSERT INTO rules VALUES (substr(new.key, 1, instr(new.key, ':')), 1) ON CONFLICT DO UPDATE SET keys = keys + 1;
+  END;
+  CREATE TRIGGER removed AFTER DELETE ON entries WHEN old.used IS NOT NULL BEGIN
+    UPDATE rules SET keys = keys - 1 WHERE prefix = substr(old.key, 1, instr(old.key, ':'));
+  END;
+  CREATE TABLE clock (steady INTEGER NOT NULL, system INTEGER NOT NULL, peak INTEGER NOT NULL);
+  INSERT INTO clock VALUES (0, 0, 0);
+  CREATE TABLE sweep (last_key TEXT NOT NULL);
+  INSERT INTO sweep VALUES ('');
+  PRAGMA application_id = ${APPLICATION_ID};
+  PRAGMA user_version = ${FORMAT_VERSION};`;
+
+/**
+ * Runs `work` in a transaction, and leaves none open. Whatever may meet a busy lock goes through `exec`: a prepared
+ * statement that meets one stays active in this driver, and makes the next commit fail.
+ */
+export function inTransaction<Result>(connection: Connection, begin: string, work: () => Result): Result {
+  try {
+    connection.exec(begin);
+    const result = work();
+    connection.exec("COMMIT");
+    return result;
+  } catch (error) {
+    if (connection.inTransaction) connection.exec("ROLLBACK");
+    throw error;
+  }
+}
+
+/** Tells one file at a path from the next. */
+export function inodeAt(path: string): number | undefined {
+  return statSync(path, { throwIfNoEntry: false })?.ino;
+}
+
+/** Opens the file, or makes an empty one. It takes no lock, and never waits for one later. */
+export function connect(path: string): Connection {
+  try {
+    // The driver would let everyone read it. A file that exists is not opened here, as to close it again would drop
+    // the locks of this process's other connections.
+    closeSync(openSync(path, "wx", OWNER_ONLY));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
+  }
+  const stats = statSync(path);
+  // SQLite takes a file of one byte for an empty one.
+  if (!stats.isFile() || stats.size === 1) throw new WrongFile("is no database. Give the path of another file.");
+  accessSync(path, constants.R_OK | constants.W_OK);
+  return new Libsql(path, { timeout: 0 });
+}
+
+/** Throws unless the file is empty, or ours and of this format. */
+function isEmpty(connection: Connection): boolean {
+  const { id, version, objects } = connection
+    .prepare(
+      `SELECT application_id AS id, user_version AS version, (SELECT count(*) FROM sqlite_schema) AS objects
+       FROM pragma_application_id, pragma_user_version`,
+    )
+    .get([]) as { id: number; version: number; objects: number };
+  if (id === 0 && version === 0 && objects === 0) return true;
+  if (id !== APPLICATION_ID) throw new WrongFile("is another program's database. Give Tidegate a file of its own.");
+  if (version === FORMAT_VERSION) return false;
+  throw new WrongFile(
+    `has format ${version}, and this version of Tidegate reads format ${FORMAT_VERSION}. Upgrade Tidegate, or give another path.`,
+  );
+}
+
+/** For a file that was made by hand or copied. SQLite gives the other two its mode when it makes them. */
+function keepToOwner(path: string): void {
+  for (const file of [path, `${path}-wal`, `${path}-shm`]) {
+    const stats = statSync(file, { throwIfNoEntry: false });
+    if (stats && stats.uid === process.getuid?.() && (stats.mode & 0o077) !== 0) chmodSync(file, OWNER_ONLY);
+  }
+}
+
+/** Makes the file ready, having first made sure that it is ours. It may be called again after a busy lock. */
+export function setUp(connection: Connection, path: string): void {
+  const isNew = inTransaction(connection, "BEGIN; SELECT count(*) FROM sqlite_schema", () => isEmpty(connection));
+  keepToOwner(path);
+  connection.exec(`
+    PRAGMA page_size = ${PAGE_BYTES};
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = NORMAL;
+    PRAGMA cache_size = -${CACHE_KIB};
+    PRAGMA wal_autocheckpoint = ${PAGES_BETWEEN_CHECKPOINTS};
+    PRAGMA journal_size_limit = ${MAX_LOG_BYTES};`);
+  if (!isNew) return;
+  inTransaction(connection, "BEGIN IMMEDIATE", () => {
+    if (isEmpty(connection)) connection.exec(SCHEMA);
+  });
+}
+
+/** SQLite's own checkpoints let others write meanwhile, so writers that never pause keep the log from starting over. */
+export function boundLog(connection: Connection, path: string): void {
+  const size = statSync(`${path}-wal`, { throwIfNoEntry: false })?.size ?? 0;
+  if (size > MAX_LOG_BYTES) connection.exec("PRAGMA wal_checkpoint(RESTART)");
+}
