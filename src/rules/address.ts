@@ -5,6 +5,8 @@ export interface Address {
   readonly words: readonly number[];
   /** The dotted form of an IPv4 address. */
   readonly dotted: string | undefined;
+  /** The IPv4 client behind a translated or tunnelled address. It is that client to keys and limits, and to nothing that grants. */
+  readonly carried?: Address | undefined;
 }
 
 export interface Range {
@@ -36,18 +38,36 @@ function parseDotted(text: string): Address | undefined {
   return dots === 3 && octet >= 0 ? { words: [(word << 8) | octet], dotted: text } : undefined;
 }
 
+/** The IPv4 address in one of NAT64, SIIT, 6to4 or Teredo, or in the old compatible form. */
+function carriedWord([first = 0, second, third, last = 0]: readonly number[]): number | undefined {
+  if (first >>> 16 === 0x2002) return (first << 16) | (second! >>> 16);
+  if (first === 0x20010000) return ~last;
+  // A local translator with a prefix shorter than /96 leaves the end empty, and where it puts the client is unknown.
+  if (first === 0x64ff9b && second! >>> 16 === 1) return last & 0xffffff ? last : undefined;
+  if (first === 0x64ff9b) return second === 0 && third === 0 ? last : undefined;
+  const isEmbedded = first === 0 && second === 0 && (third === 0 || third === 0xffff << 16);
+  return isEmbedded && last >>> 24 !== 0 ? last : undefined;
+}
+
+function ipv4Of(word: number): Address {
+  return { words: [word], dotted: [24, 16, 8, 0].map((shift) => (word >>> shift) & 255).join(".") };
+}
+
 export function parseAddress(text: string): Address | undefined {
   const ipv4 = parseDotted(text.startsWith(MAPPED_PREFIX) ? text.slice(MAPPED_PREFIX.length) : text);
   if (ipv4 || !text.includes(":") || text.length > MAX_ADDRESS_LENGTH) return ipv4;
   let ipv6;
   try {
-    ipv6 = ipaddr.IPv6.parse(text.replace(/%.+$/, ""));
+    // The library would take `::1.2.3.4` for a mapped address.
+    ipv6 = ipaddr.IPv6.parse(text.replace(/%.+$/, "").replace(/^::(?=\w+\.)/, "0::"));
   } catch {
     return undefined;
   }
   if (ipv6.isIPv4MappedAddress()) return parseDotted(ipv6.toIPv4Address().toString());
   const { parts } = ipv6;
-  return { words: [0, 2, 4, 6].map((i) => (parts[i]! << 16) | parts[i + 1]!), dotted: undefined };
+  const words = [0, 2, 4, 6].map((i) => (parts[i]! << 16) | parts[i + 1]!);
+  const carried = carriedWord(words);
+  return { words, dotted: undefined, carried: carried === undefined ? undefined : ipv4Of(carried) };
 }
 
 /** An address, or an address and a prefix length. */
@@ -61,12 +81,12 @@ export function parseRange(text: string): Range | undefined {
   return bits >= 0 && bits <= width ? { words: address.words, bits } : undefined;
 }
 
-function maskOf(bits: number, wordIndex: number): number {
+export function maskOf(bits: number, wordIndex: number): number {
   const kept = bits - wordIndex * 32;
   return kept <= 0 ? 0 : -1 << Math.max(0, 32 - kept);
 }
 
-export function inRanges({ words }: Address, ranges: readonly Range[]): boolean {
+export function inRanges({ words }: Pick<Address, "words">, ranges: readonly Range[]): boolean {
   for (const range of ranges) {
     let i = 0;
     while (i < words.length && ((words[i]! ^ range.words[i]!) & maskOf(range.bits, i)) === 0) i++;
@@ -77,7 +97,8 @@ export function inRanges({ words }: Address, ranges: readonly Range[]): boolean 
 
 /** The client that an address belongs to: itself for IPv4, its network for IPv6. */
 export function groupOf(address: Address, ipv6Prefix: number): string {
-  if (address.dotted !== undefined) return address.dotted;
+  const { dotted } = address.carried ?? address;
+  if (dotted !== undefined) return dotted;
   const parts: number[] = [];
   for (const [i, word] of address.words.entries()) {
     const masked = word & maskOf(ipv6Prefix, i);

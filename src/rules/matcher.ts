@@ -1,97 +1,112 @@
-import { inRanges, type Range } from "./address.js";
-import { type Attribute, isFromApp, textOf } from "./attribute.js";
-import type { Reading } from "./readings.js";
-import { matchesRoute, parameterOf, type Route } from "./route.js";
-import { type Subject, Unreadable } from "./subject.js";
+import type { Attribute } from "./attribute.js";
+import { ClauseIndex } from "./clause-index.js";
+import { type Clause, clauseHolds, NOWHERE, type Place } from "./clause.js";
+import { endsInSuffix, namesWholePath, type Route } from "./route.js";
+import type { Subject } from "./subject.js";
+import { suffixlessReadings } from "./suffixes.js";
+import { Unreadable } from "./unreadable.js";
 
-export interface Condition {
-  readonly attribute: Attribute;
-  readonly values: ReadonlySet<string>;
-}
-
-/** Holds when everything that it names does. */
-export interface Clause {
-  /** Holds `HEAD` wherever it holds `GET`. */
-  readonly methods: readonly string[] | undefined;
-  readonly route: Route | undefined;
-  readonly ranges: readonly Range[] | undefined;
-  readonly conditions: readonly Condition[];
-}
+export { type Clause, NOWHERE, type Place, valueAt } from "./clause.js";
 
 /** Holds when any clause does. */
 export interface Matcher {
   readonly clauses: readonly Clause[];
+  readonly index: ClauseIndex;
   readonly attributes: readonly Attribute[];
   readonly readsPath: boolean;
+  /** All that its clauses name. */
+  readonly methods: readonly string[];
+  /** The same without its routes that end in a suffix such as `*.js`, if it has any. */
+  readonly withoutSuffixes: Matcher | undefined;
 }
 
-/** A reading of the target, and the route that it matched. Empty where the path played no part. */
-export interface Place {
-  readonly reading: Reading | undefined;
-  readonly route: Route | undefined;
+export function distinct(attributes: readonly Attribute[]): Attribute[] {
+  return [...new Map(attributes.map((attribute) => [attribute.name, attribute])).values()];
 }
 
-export const NOWHERE: Place = { reading: undefined, route: undefined };
-
-export function valueAt(subject: Subject, attribute: Attribute, { reading, route }: Place): unknown {
-  if (attribute.source === "route" && route) return route.text;
-  const parameter =
-    attribute.source === "param" && route && reading ? parameterOf(route, reading, attribute.field) : undefined;
-  return parameter ?? subject.value(attribute);
+export function matcherOf(clauses: readonly Clause[], attributes: readonly Attribute[]): Matcher {
+  const plain = clauses.filter(({ route }) => !route || !endsInSuffix(route));
+  return {
+    clauses,
+    index: new ClauseIndex(clauses),
+    attributes: distinct(attributes),
+    readsPath: clauses.some(({ route }) => route) || attributes.some(({ source }) => source === "param"),
+    methods: [...new Set(clauses.flatMap(({ methods }) => methods ?? []))],
+    withoutSuffixes: plain.length < clauses.length ? matcherOf(plain, attributes) : undefined,
+  };
 }
 
-function conditionHolds({ attribute, values }: Condition, value: unknown): boolean {
-  const isListed = (item: unknown): boolean => values.has(textOf(attribute, item) ?? "");
-  if (!Array.isArray(value)) return isListed(value);
-  if (!value.some(isListed)) return false;
-  if (isFromApp(attribute)) return true;
-  throw new Unreadable("ambiguous", attribute.name);
-}
-
-function clauseHolds(clause: Clause, subject: Subject, place: Place, needsSureAddress: boolean): boolean {
-  const { methods, route, ranges, conditions } = clause;
-  if (methods && !methods.includes(subject.method ?? "")) return false;
-  if (route && !(place.reading && matchesRoute(route, place.reading))) return false;
-  if (ranges) {
-    const { address, sure } = subject.client();
-    if (!address || (needsSureAddress && !sure) || !inRanges(address, ranges)) return false;
-  }
-  const here = route ? { reading: place.reading, route } : place;
-  return conditions.every((condition) => conditionHolds(condition, valueAt(subject, condition.attribute, here)));
-}
-
-/** The first clause that holds for one reading. Throws `Unreadable` if the request leaves that open. */
+/** The first clause that holds for one reading, or `Unreadable` if the request leaves that in doubt. */
 export function clauseAt(
   matcher: Matcher,
   subject: Subject,
   place: Place,
-  needsSureAddress: boolean,
-): Clause | undefined {
-  for (const clause of matcher.clauses) if (clauseHolds(clause, subject, place, needsSureAddress)) return clause;
-  return undefined;
+  isLenient: boolean,
+): Clause | Unreadable | undefined {
+  return matcher.index.first(subject, (clause) => {
+    const holds = clauseHolds(clause, subject, place, isLenient);
+    return holds === true ? clause : holds || undefined;
+  });
 }
 
-/** How a limit matches: by the most normalised reading that does, if any. */
-export function matchAnyReading(matcher: Matcher, subject: Subject): Place | undefined {
-  if (!matcher.readsPath) return clauseAt(matcher, subject, NOWHERE, false) && NOWHERE;
-  for (const reading of subject.readings()) {
+/** The places at which a matcher is tried. `route` gives `param.*` its meaning. */
+export function placesFor(matcher: Matcher, subject: Subject, route?: Route): readonly Place[] | Unreadable {
+  if (!matcher.readsPath) return [NOWHERE];
+  const readings = subject.readings();
+  return readings instanceof Unreadable ? readings : readings.map((reading) => ({ reading, route }));
+}
+
+/** Where only some apps take a request: to its path without a suffix, or under the method that it asks for. */
+export function furtherPlaces(matcher: Matcher, subject: Subject, usual: readonly Place[]): Place[] {
+  const readings = usual.flatMap(({ reading }) => reading ?? []);
+  const shorter = suffixlessReadings(readings, subject.method).map((reading) => ({ reading, route: usual[0]?.route }));
+  const asked = matcher.methods.length > 0 ? subject.askedMethods?.() : undefined;
+  if (!asked?.length) return shorter;
+  const methods = matcher.methods.filter((method) => asked.includes(method));
+  return [...shorter, ...methods.flatMap((method) => [...usual, ...shorter].map((place) => ({ ...place, method })))];
+}
+
+function firstMatch(matcher: Matcher, subject: Subject, places: readonly Place[]): Place | Unreadable | undefined {
+  for (const place of places) {
+    const { reading, method } = place;
     // The exact reading matches nothing that its folded twin did not.
-    const clause = reading.exact ? undefined : clauseAt(matcher, subject, { reading, route: undefined }, false);
-    if (clause) return { reading, route: clause.route };
+    const clause = reading?.exact ? undefined : clauseAt(matcher, subject, place, false);
+    if (clause) return clause instanceof Unreadable ? clause : { reading, route: clause.route, method };
   }
   return undefined;
 }
 
-/** How an exemption matches: by every reading, and beyond doubt. `route` gives `param.*` its meaning. */
-export function matchEveryReading(matcher: Matcher, subject: Subject, route?: Route): boolean {
-  const holdsAt = (place: Place): boolean =>
-    matcher.clauses.some((clause) => {
-      try {
-        return clauseHolds(clause, subject, place, true);
-      } catch (error) {
-        if (error instanceof Unreadable) return false;
-        throw error;
-      }
-    });
-  return matcher.readsPath ? subject.readings().every((reading) => holdsAt({ reading, route })) : holdsAt(NOWHERE);
+/** How a limit matches: by the most normalised reading that does, if any. */
+export function matchAnyReading(matcher: Matcher, subject: Subject): Place | Unreadable | undefined {
+  const places = placesFor(matcher, subject);
+  if (places instanceof Unreadable) return places;
+  return firstMatch(matcher, subject, places) ?? firstMatch(matcher, subject, furtherPlaces(matcher, subject, places));
+}
+
+/** How an exemption matches: by every reading, and beyond doubt. Gives `Unreadable` only for a target that has too many. */
+export function matchEveryReading(matcher: Matcher, subject: Subject, route?: Route): boolean | Unreadable {
+  const places = placesFor(matcher, subject, route);
+  if (places instanceof Unreadable) return places;
+  return places.every((place) =>
+    matcher.index.first(subject, (clause) => clauseHolds(clause, subject, place, true) === true || undefined, true),
+  );
+}
+
+/** What of an exemption can lift these rules. Anyone can add `.js` to a path, so a suffix lifts none that names it. */
+export function exemptionFrom(
+  rules: readonly { readonly match: Matcher | undefined }[],
+  exemption: Matcher,
+  subject: Subject,
+): Matcher {
+  if (!exemption.withoutSuffixes) return exemption;
+  const isNamed = rules.some(({ match }) => {
+    const usual = match ? placesFor(match, subject) : [];
+    if (!match || usual instanceof Unreadable) return false;
+    const names = (place: Place) => (clause: Clause) =>
+      clause.route && namesWholePath(clause.route) && clauseHolds(clause, subject, place, false) ? clause : undefined;
+    return [...usual, ...furtherPlaces(match, subject, usual)].some((place) =>
+      match.index.first(subject, names(place)),
+    );
+  });
+  return isNamed ? exemption.withoutSuffixes : exemption;
 }

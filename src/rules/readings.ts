@@ -1,4 +1,4 @@
-import { Unreadable } from "./subject.js";
+import { Unreadable } from "./unreadable.js";
 
 /** One way in which a router may understand a request target. */
 export interface Reading {
@@ -85,19 +85,19 @@ function foldedReading(path: string): Reading {
 }
 
 /** Every reading, the long way. */
-export function allReadings(target: string): Reading[] {
+export function allReadings(target: string): Reading[] | Unreadable {
   const starts = pathsWithin(target);
   let paths = new Set(starts);
   for (const rewrite of REWRITES) {
     paths = new Set([...paths].flatMap((path) => [rewrite(path), path]));
-    if (paths.size * target.length > MAX_READINGS_LENGTH) throw new Unreadable("target", "path");
+    if (paths.size * target.length > MAX_READINGS_LENGTH) return new Unreadable("target", "path");
   }
   const sent = starts.at(-1)!;
   return [...[...paths].map(foldedReading), { segments: segmentsOf(sent), exact: true, path: sent }];
 }
 
 /** The plausible readings of a request target: the most normalised first, and the exact one last. */
-export function readingsOf(target: string): Reading[] {
+export function readingsOf(target: string): Reading[] | Unreadable {
   const end = target.indexOf("?");
   const sent = end < 0 ? target : target.slice(0, end);
   if (sent !== "/" && !PLAIN_PATH.test(sent)) return allReadings(sent.replace(/#.*/s, ""));

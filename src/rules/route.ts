@@ -1,10 +1,10 @@
-import { quote } from "../text.js";
-import type { Report } from "./problems.js";
-import { encodeNonAscii, foldSegment, type Reading, segmentsOf } from "./readings.js";
+import { type Glob, matchesGlob } from "./glob.js";
+import { foldSegment, type Reading } from "./readings.js";
 
-export const ONE = Symbol("one segment");
-export const ANY = Symbol("any number of segments");
-type Part = string | typeof ONE | typeof ANY;
+// Registered, so that an adapter loaded by `require` can match rules that were loaded through `import`.
+export const ONE = Symbol.for("tidegate.one segment");
+export const ANY = Symbol.for("tidegate.any number of segments");
+export type Part = string | Glob | typeof ONE | typeof ANY;
 
 /** A path pattern such as `/export/:report`. */
 export interface Route {
@@ -17,31 +17,18 @@ export interface Route {
   readonly names: readonly (string | undefined)[];
 }
 
-const PARAMETER = /^:(\w+)$/;
+/** Such as `*.js`, which any path can be given. */
+export function endsInSuffix({ folded }: Route): boolean {
+  const last = folded.at(-1);
+  return typeof last === "object" && last.slice(1).some((piece) => piece !== "");
+}
 
-export function readRoute(text: string, report: Report): Route | undefined {
-  const segments = segmentsOf(text);
-  const odd = segments.find((part) => /^:|[*{}]/.test(part) && !/^\*\*?$/.test(part) && !PARAMETER.test(part));
-  if (!text.startsWith("/")) {
-    report(`${quote(text)} is not a path. Start it with "/", as in "/login" or "POST /api/**".`);
-  } else if (/[?#]/.test(text)) {
-    report(
-      `${quote(text)} has a query or fragment, which is never part of a path. Write { path: /search, query.q: x }.`,
-    );
-  } else if (/\s/.test(text)) {
-    report(`${quote(text)} has a space. Put several routes in a list; a space within a path is %20.`);
-  } else if (odd !== undefined) {
-    report(`${quote(odd)} in ${quote(text)} is not a pattern. A wildcard is a whole segment: ":name", "*" or "**".`);
-  } else if (/\/\/|\/\.\.?(\/|$)/.test(text)) {
-    report(`${quote(text)} has an empty or dot segment. Write the plain path: its other spellings are covered.`);
-  } else {
-    const exact = segments.map((part): Part => (part === "**" ? ANY : /^[*:]/.test(part) ? ONE : encodeNonAscii(part)));
-    const folded = exact
-      .filter((part) => part !== "")
-      .map((part) => (typeof part === "string" ? foldSegment(part) : part));
-    return { text, folded, exact, names: segments.map((part) => PARAMETER.exec(part)?.[1]) };
-  }
-  return undefined;
+export function namesWholePath({ folded }: Route): boolean {
+  return folded.at(-1) !== ANY;
+}
+
+function fits(part: Part | undefined, segment: string): boolean {
+  return typeof part === "object" ? matchesGlob(part, segment) : part === ONE || part === segment;
 }
 
 /** Backtracks to the latest `**` only, so the work is at most parts × segments. */
@@ -59,7 +46,7 @@ function matchParts(
     if (parts[part] === ANY) {
       resumePart = ++part;
       resumeSegment = segment;
-    } else if (parts[part] === ONE || parts[part] === segments[segment]) {
+    } else if (fits(parts[part], segments[segment]!)) {
       if (positions) positions[part] = segment;
       part++;
       segment++;

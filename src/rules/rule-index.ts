@@ -1,18 +1,22 @@
 import { ANY, ONE, type Route } from "./route.js";
-import type { Rule } from "./rule.js";
 import type { Subject } from "./subject.js";
+import { suffixlessReadings } from "./suffixes.js";
 
-interface Branch {
-  children: Map<string | typeof ONE, Branch> | undefined;
+interface Branch<Rule> {
+  children: Map<string | typeof ONE, Branch<Rule>> | undefined;
   /** The rules whose route ends here, or goes on with `**`. */
   readonly rules: Rule[];
 }
 
-const newBranch = (): Branch => ({ children: undefined, rules: [] });
+interface Routed {
+  readonly clauses: readonly { readonly route: Route | undefined }[];
+}
+
+const newBranch = <Rule>(): Branch<Rule> => ({ children: undefined, rules: [] });
 
 /** A tree of routes, so that a request meets only the rules that might match it, however many there are. */
-export class RuleIndex {
-  private readonly root = newBranch();
+export class RuleIndex<Rule extends { readonly match: Routed | undefined }> {
+  private readonly root = newBranch<Rule>();
   private readonly order = new Map<Rule, number>();
 
   constructor(rules: readonly Rule[]) {
@@ -26,8 +30,12 @@ export class RuleIndex {
   candidates(subject: Subject): readonly Rule[] {
     const { root } = this;
     if (!root.children) return root.rules;
+    const readings = subject.readings();
+    // An unreadable target rules nothing out.
+    if ("reason" in readings) return [...this.order.keys()];
     const found: Rule[] = [];
-    for (const { segments, exact } of subject.readings()) if (!exact) collect(root, segments, 0, found);
+    for (const { segments, exact } of readings) if (!exact) collect(root, segments, 0, found);
+    for (const { segments } of suffixlessReadings(readings, subject.method)) collect(root, segments, 0, found);
     return found.length > 1 ? [...new Set(found)].sort((a, b) => this.order.get(a)! - this.order.get(b)!) : found;
   }
 
@@ -35,15 +43,21 @@ export class RuleIndex {
     let branch = this.root;
     for (const part of route?.folded ?? []) {
       if (part === ANY) break;
-      const child = branch.children?.get(part) ?? newBranch();
-      (branch.children ??= new Map()).set(part, child);
+      const step = typeof part === "string" ? part : ONE;
+      const child = branch.children?.get(step) ?? newBranch<Rule>();
+      (branch.children ??= new Map()).set(step, child);
       branch = child;
     }
     if (branch.rules.at(-1) !== rule) branch.rules.push(rule);
   }
 }
 
-function collect(branch: Branch | undefined, segments: readonly string[], depth: number, found: Rule[]): void {
+function collect<Rule>(
+  branch: Branch<Rule> | undefined,
+  segments: readonly string[],
+  depth: number,
+  found: Rule[],
+): void {
   if (!branch) return;
   for (const rule of branch.rules) found.push(rule);
   if (depth === segments.length || !branch.children) return;

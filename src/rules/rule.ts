@@ -1,18 +1,12 @@
-import type { StoredRule } from "../stores/contract.js";
+import type { StoredRule } from "../budget/claim.js";
 import type { Attribute, Source } from "./attribute.js";
+import type { GatewaySettings } from "./gateway-settings.js";
+import type { Problem } from "./load/problems.js";
 import type { Matcher } from "./matcher.js";
+import type { Override, OverrideTable, Term } from "./overrides.js";
 import type { Trust } from "./proxies.js";
+import type { Route } from "./route.js";
 import type { RuleIndex } from "./rule-index.js";
-
-export interface Override {
-  readonly match: Matcher;
-  /** `Infinity` for unlimited. */
-  readonly limit: number | undefined;
-  readonly burst: number | undefined;
-  readonly cost: number | undefined;
-  /** Wall time; `Infinity` for no end. */
-  readonly until: number;
-}
 
 /** A rule that has been checked, with its defaults filled in. */
 export interface Rule extends StoredRule {
@@ -24,9 +18,14 @@ export interface Rule extends StoredRule {
   readonly burst: number | undefined;
   readonly cost: number;
   readonly overrides: readonly Override[];
+  readonly overridesOf: Partial<Record<Term, OverrideTable>>;
+  readonly countsSuccesses: boolean;
   readonly failureStatuses: readonly string[];
+  readonly failureRedirects: readonly Route[];
   readonly clearOnSuccess: boolean;
   readonly abandonAfterMs: number;
+  /** How long it holds a caller whom it would deny; 0 for not at all. */
+  readonly waitMs: number;
   readonly message: string | undefined;
   /** Every attribute that the rule reads, in its key or any matcher; then their kinds. */
   readonly attributes: readonly Attribute[];
@@ -37,7 +36,7 @@ export interface RuleSet {
   readonly rules: readonly Rule[];
   readonly byName: ReadonlyMap<string, Rule>;
   /** The rules that are not manual, by route. */
-  readonly index: RuleIndex;
+  readonly index: RuleIndex<Rule>;
   readonly exempt: Matcher | undefined;
   /** Unset, an adapter may follow its framework's setting. */
   readonly trust: Trust | undefined;
@@ -45,15 +44,23 @@ export interface RuleSet {
   readonly ipv6Prefix: number;
   readonly language: "zh" | "en" | undefined;
   readonly headers: "standard" | "legacy" | "both" | "none";
+  readonly gateway: GatewaySettings;
+  /** What loads, and may not be read as it was meant. */
+  readonly warnings: readonly Problem[];
 }
 
 /** Whether a charge is only provisional until the work has ended. */
-export function needsSettling(rule: StoredRule): boolean {
-  return rule.countsFailures || rule.algorithm === "concurrency";
+export function needsSettling(rule: Rule): boolean {
+  return rule.countsFailures || rule.countsSuccesses || rule.algorithm === "concurrency";
 }
 
-export function isFailureStatus(rule: Rule, status: number): boolean {
-  return (
-    rule.failureStatuses.includes(String(status)) || rule.failureStatuses.includes(`${Math.floor(status / 100)}xx`)
-  );
+/** An app's own 429 is no wrong guess, unless the rule names it. */
+export function isFailureStatus({ failureStatuses, countsFailures }: Rule, status: number): boolean {
+  if (failureStatuses.includes(String(status))) return true;
+  return failureStatuses.includes(`${Math.floor(status / 100)}xx`) && !(countsFailures && status === 429);
+}
+
+/** Whether the rule guards a form, whose app answers a success with a redirect. */
+export function judgesRedirects({ failureRedirects, failureStatuses }: Rule): boolean {
+  return failureRedirects.length > 0 || failureStatuses.some((status) => status.startsWith("2"));
 }

@@ -1,6 +1,7 @@
 import type { Address } from "./address.js";
 import type { Attribute } from "./attribute.js";
 import type { Reading } from "./readings.js";
+import type { Unreadable } from "./unreadable.js";
 
 export interface Client {
   /** The client as a key holds it. */
@@ -13,18 +14,10 @@ export interface Client {
 /** What rules are applied to: an HTTP request, a line of a log, or a call by hand. */
 export interface Subject {
   readonly method: string | undefined;
-  client(): Client;
-  readings(): readonly Reading[];
-  /** The value as it was sent, a list if it was repeated, `undefined` if absent. */
+  /** Other methods that it asks to be taken for, as by `X-HTTP-Method-Override`. */
+  askedMethods?(): readonly string[];
+  client(): Client | Unreadable;
+  readings(): readonly Reading[] | Unreadable;
+  /** The value as it was sent: a list if it was repeated, `undefined` if absent, or `Unreadable`. */
   value(attribute: Attribute): unknown;
-}
-
-/** The request does not give one clear value for something that a rule needs. */
-export class Unreadable extends Error {
-  constructor(
-    readonly reason: "ambiguous" | "unparsed" | "oversized" | "target" | "address",
-    readonly attribute: string,
-  ) {
-    super(`${attribute} is unreadable (${reason})`);
-  }
 }

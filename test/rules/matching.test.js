@@ -1,10 +1,10 @@
 import fc from "fast-check";
 import ipaddr from "ipaddr.js";
 import { expect, test } from "vitest";
-import { clientOf } from "../../src/http/client-address.ts";
+import { clientOf } from "../../src/http/request/client-address.ts";
 import { inRanges, parseAddress, parseRange } from "../../src/rules/address.ts";
 import { matchAnyReading, matchEveryReading } from "../../src/rules/matcher.ts";
-import { readRules } from "../../src/rules/read-rules.ts";
+import { readRules } from "../../src/rules/load/read-rules.ts";
 import { allReadings, readingsOf, segmentsOf } from "../../src/rules/readings.ts";
 import { clientAddresses, routerPaths } from "../support/cases.js";
 
@@ -13,11 +13,11 @@ const request = (line) => ({ method: line.split(" ")[0], readings: () => reading
 const pathOf = (...parts) =>
   fc.array(fc.constantFrom(...parts), { maxLength: 4 }).map((chosen) => `/${chosen.join("/")}`);
 
-test.for(clientAddresses)("$name", ({ trustedProxies, groups }) => {
-  const rules = readRules({ trustedProxies, rules: {} });
+test.for(clientAddresses)("$name", ({ trustedProxies, clientIpHeader = "x-forwarded-for", groups }) => {
+  const rules = readRules({ trustedProxies, clientIpHeader, rules: {} });
   const idOf = ([peer, forwarded]) => {
     const header = (name) =>
-      name === "x-forwarded-for" && forwarded !== null ? [forwarded].flat().join(", ") : undefined;
+      name === clientIpHeader && forwarded !== null ? [forwarded].flat().join(", ") : undefined;
     return clientOf({ peer: () => peer, header }, rules.trust, rules).id;
   };
   const ids = groups.map((group) => new Set(group.map(idOf)));

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { createLimiter } from "../../src/index.ts";
-import { loadRulesFile } from "../../src/rules/rules-file.ts";
+import { loadRulesFile } from "../../src/rules/load/rules-file.ts";
 import { tempFile } from "../support/limiter.js";
 
 const load = async (content) => (await loadRulesFile(tempFile("rules.yaml", content))).rules;
@@ -81,7 +81,7 @@ test.for(["2027-01-15T08:00:00+08:00", "2027-01-15 08:00:00 +0800", "2027-01-15 
 const bomb = [..."bcdefghij"].map((name, i) => `${name}: &${name} [${Array(9).fill(`*${"abcdefghi"[i]}`)}]`).join("\n");
 
 test.for([
-  ["too large", `# ${"x".repeat(2 ** 20)}`, "larger than 1 MiB"],
+  ["too large", `# ${"x".repeat(2 ** 23)}`, "larger than 8 MiB"],
   [
     "with too many rules",
     `rules:\n${Array.from({ length: 2001 }, (_, i) => `  r${i}: {}\n`).join("")}`,
@@ -105,7 +105,7 @@ test.for([
 test.for([
   [{ window: "1M" }, "ambiguous"],
   [{ window: "60" }, "no unit"],
-  [{ window: "1h30m" }, "one number and one unit"],
+  [{ window: "30m1h" }, "a number and a unit"],
   [{ window: "0s" }, "out of range"],
   [{ window: "1.5ms" }, "out of range"],
   [{ burst: 5 }, "token-bucket"],
@@ -117,7 +117,7 @@ test.for([
   [{ key: "ip, path" }, "in a list"],
   [{ key: "param.id", match: "/a/:name" }, '":id"'],
   [{ match: "login" }, 'Start it with "/"'],
-  [{ match: "/files/*.js" }, "whole segment"],
+  [{ match: "/files/**.js" }, "whole segment"],
   [{ match: "/search?q=1" }, "query.q"],
   [{ match: null }, "found nothing"],
   [{ match: { ip: "10.0.0.0/33" } }, "not an address or range"],

@@ -1,7 +1,7 @@
-import type { AlgorithmName, Timing } from "../algorithms/algorithm.js";
-import { quote } from "../text.js";
-import { readDuration } from "./duration.js";
+import type { AlgorithmName, Timing } from "../../budget/algorithms/algorithm.js";
+import { quote } from "../../text.js";
 import { type Report, under } from "./problems.js";
+import { readDuration } from "./read-duration.js";
 import { isMissing, type RULE_SETTINGS, type SettingsOf } from "./schema.js";
 
 type Settings = SettingsOf<typeof RULE_SETTINGS>;

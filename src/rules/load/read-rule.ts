@@ -1,56 +1,47 @@
-import { quote } from "../text.js";
-import { type Attribute, isFromApp, isFromClient, readAttribute } from "./attribute.js";
-import { readDuration } from "./duration.js";
-import type { Matcher } from "./matcher.js";
+import { quote } from "../../text.js";
+import type { Attribute, Normalizers } from "../attribute.js";
+import { distinct } from "../matcher.js";
+import { type Override, overrideTables } from "../overrides.js";
+import type { Rule } from "../rule.js";
+import { SOURCES } from "../sources.js";
 import { eachOf, isMap, type Report, show, under } from "./problems.js";
+import { readAttribute } from "./read-attribute.js";
+import { readDuration } from "./read-duration.js";
 import { readMatcher } from "./read-matcher.js";
+import { readMatch, readOverride } from "./read-override.js";
 import { readTiming } from "./read-timing.js";
-import type { Override, Rule } from "./rule.js";
-import { isMissing, OVERRIDE_SETTINGS, readSettings, RULE_SETTINGS } from "./schema.js";
+import { type Context, readRoutes } from "./read-values.js";
+import { isMissing, readSettings, RULE_SETTINGS } from "./schema.js";
+import { unwrapped } from "./slips.js";
 
 /** What a structured header field can hold without escapes. */
 export const RULE_NAME = /^(?! )[ !#-[\]-~]{1,64}(?<! )$/;
 const DEFAULT_ABANDON_AFTER_MS = 300_000;
 
-function readKey(setting: string | string[], report: Report): Attribute[] {
+/** Reads a setting that may be absent, one text or a list. */
+function readEach<T>(
+  setting: string | string[] | undefined,
+  report: Report,
+  read: (text: string, report: Report) => T | undefined,
+): T[] {
+  const items: (T | undefined)[] = [];
+  eachOf(setting ?? [], report, (text, reportItem) => items.push(read(text.trim(), reportItem)));
+  return items.filter((item) => item !== undefined);
+}
+
+function readKey(setting: string | string[], report: Report, normalizers: Normalizers): Attribute[] {
   const key: Attribute[] = [];
-  eachOf(setting, report, (name, reportPart) => {
-    const attribute = readAttribute(name, reportPart);
-    if (key.some((part) => part.name === attribute?.name))
-      reportPart(`${quote(name)} is in the key twice. Remove one.`);
-    else if (attribute) key.push(attribute);
+  eachOf(setting, report, (written, reportPart) => {
+    for (const name of written.split(/[，、；]/).map(unwrapped)) {
+      const attribute = readAttribute(name, reportPart, normalizers);
+      if (key.some((part) => part.name === attribute?.name))
+        reportPart(`${quote(name)} is in the key twice. Remove one.`);
+      else if (attribute) key.push(attribute);
+      if (attribute && /[+|;{}]/.test(name))
+        reportPart.warn?.(`${quote(name)} is read as the name of one field. Put several in a list, as in [ip, path].`);
+    }
   });
   return key;
-}
-
-function readMatch(setting: unknown, report: Report): Matcher {
-  if (Array.isArray(setting) && setting.length === 0)
-    report('An empty list matches nothing. Name a route, or remove "match".');
-  return readMatcher(setting, report);
-}
-
-function readOverride(written: unknown, key: readonly Attribute[], report: Report): Override[] {
-  if (!isMap(written)) {
-    report(`Expected an override such as { match: { user.plan: pro }, limit: 600 }, but found ${show(written)}.`);
-    return [];
-  }
-  const { match: setting, limit, burst, cost, until } = readSettings(OVERRIDE_SETTINGS, written, report);
-  if (isMissing(written, "match")) report('"match" is missing. Say which requests the override is for.');
-  if (["limit", "burst", "cost"].every((name) => isMissing(written, name))) {
-    report('This override changes nothing. Set "limit", "burst" or "cost".');
-  }
-  const match = readMatch(setting === undefined ? "/**" : setting, under(report, "match"));
-  const dependsOnRoute =
-    match.clauses.some((clause) => clause.route ?? clause.methods) ||
-    match.attributes.some(({ source, name }) => source === "param" && !key.some((part) => part.name === name));
-  if (setting !== undefined && dependsOnRoute && (limit ?? burst) !== undefined) {
-    report(
-      'A budget follows who asks, so only "cost" may depend on the route or method. Give that route its own rule.',
-      "match",
-    );
-  }
-  const end = until === undefined ? Infinity : new Date(until).getTime();
-  return [{ match, limit: limit === "unlimited" ? Infinity : limit, burst, cost, until: end }];
 }
 
 /** A token counts `windowMs`, and every amount must stay a safe integer. */
@@ -58,7 +49,8 @@ function checkBucket(rule: Rule, report: Report): void {
   const most = Math.floor(Number.MAX_SAFE_INTEGER / rule.windowMs);
   const check = (terms: Pick<Override, "limit" | "burst">, here: Report): void => {
     for (const name of ["limit", "burst"] as const) {
-      if (terms[name] !== Infinity && (terms[name] ?? 0) > most) {
+      const amount = terms[name];
+      if (typeof amount === "number" && amount !== Infinity && amount > most) {
         here(`A bucket with this window counts exactly up to ${most}. Lower "${name}", or shorten the window.`, name);
       }
     }
@@ -74,22 +66,21 @@ function checkCombination(rule: Rule, report: Report): void {
     const index = rule.overrides.findIndex((override) => override.burst !== undefined);
     if (index >= 0) report('Only a token-bucket rule has "burst". Set "limit" instead.', "overrides", index, "burst");
   }
-  if (rule.algorithm === "concurrency" && (rule.countsFailures || rule.clearOnSuccess)) {
-    const name = rule.countsFailures ? "count" : "clearOnSuccess";
+  if (rule.algorithm === "concurrency" && (rule.countsFailures || rule.countsSuccesses || rule.clearOnSuccess)) {
+    const name = !rule.clearOnSuccess ? "count" : "clearOnSuccess";
     report(
       `A concurrency rule counts work in flight, whatever its outcome. Move "${name}" to a rule of its own.`,
       name,
     );
   }
-  if (
-    rule.clearOnSuccess &&
-    !rule.key.some((part) => isFromClient(part) || isFromApp(part) || part.source === "param")
-  ) {
+  if (rule.clearOnSuccess && !rule.key.some(({ source }) => SOURCES[source].hasFields)) {
     report(
       "This needs an account in the key, such as [ip, body.username]. Otherwise one's own login would clear one's guesses at others.",
       "clearOnSuccess",
     );
   }
+  if (rule.clearOnSuccess && rule.countsSuccesses)
+    report('Each success would empty the count of successes. Remove this, or set "count: failures".', "clearOnSuccess");
   if (rule.manual) return;
   const routes = rule.match?.clauses.flatMap((clause) => clause.route ?? []) ?? [];
   for (const { source, field, name } of rule.key) {
@@ -101,7 +92,7 @@ function checkCombination(rule: Rule, report: Report): void {
   }
 }
 
-export function readRule(name: string, written: unknown, report: Report): Rule | undefined {
+export function readRule(name: string, written: unknown, report: Report, context: Context): Rule | undefined {
   if (!RULE_NAME.test(name)) {
     report("A rule's name goes into response headers. Use up to 64 ASCII characters, with no quote or backslash.");
   }
@@ -110,27 +101,28 @@ export function readRule(name: string, written: unknown, report: Report): Rule |
     return undefined;
   }
   const settings = readSettings(RULE_SETTINGS, written, report);
-  const duration = (setting: "lockout" | "abandonAfter"): number | undefined =>
-    settings[setting] === undefined ? undefined : readDuration(settings[setting], under(report, setting));
+  const [lockoutMs = 0, ...laterLockoutsMs] = readEach(settings.lockout, under(report, "lockout"), readDuration);
   if (isMissing(written, "limit")) report('"limit" is missing. Add one, such as "limit: 100".');
-  if (
-    settings.failureStatus !== undefined &&
-    (settings.count ?? written.count ?? "requests") === "requests" &&
-    !settings.clearOnSuccess
-  ) {
-    report('This has no effect while every request counts. Add "count: failures".', "failureStatus");
+  const ignoresOutcome = (settings.count ?? written.count ?? "requests") === "requests" && !settings.clearOnSuccess;
+  for (const setting of ["failureStatus", "failureRedirect"] as const) {
+    if (settings[setting] !== undefined && ignoresOutcome)
+      report('This has no effect while every request counts. Add "count: failures".', setting);
   }
 
   const algorithm = settings.algorithm ?? "sliding-window";
   const timing = readTiming(algorithm, settings, written, report);
-  const key = readKey(settings.key ?? "ip", under(report, "key"));
-  const match = settings.match === undefined ? undefined : readMatch(settings.match, under(report, "match"));
-  const except = settings.except === undefined ? undefined : readMatcher(settings.except, under(report, "except"));
+  const key = readKey(settings.key ?? "ip", under(report, "key"), context.normalizers);
+  const match =
+    settings.match === undefined ? undefined : readMatch(settings.match, under(report, "match"), context, false);
+  const except =
+    settings.except === undefined
+      ? undefined
+      : readMatcher(settings.except, under(report, "except"), { ...context, isLenient: true });
   const overrides = (settings.overrides ?? []).flatMap((item, index) =>
-    readOverride(item, key, under(report, "overrides", index)),
+    readOverride(item, key, under(report, "overrides", index), context),
   );
   const matchers = [match, except, ...overrides.map((override) => override.match)];
-  const attributes = [...key, ...matchers.flatMap((matcher) => matcher?.attributes ?? [])];
+  const attributes = distinct([...key, ...matchers.flatMap((matcher) => matcher?.attributes ?? [])]);
   const { windowMs, slotMs, period, timeZone } = timing;
 
   const rule: Rule = {
@@ -151,8 +143,10 @@ export function readRule(name: string, written: unknown, report: Report): Rule |
     period,
     timeZone,
     shadow: settings.mode === "shadow",
-    lockoutMs: duration("lockout") ?? 0,
+    lockoutMs,
+    laterLockoutsMs,
     countsFailures: settings.count === "failures",
+    countsSuccesses: settings.count === "successes",
     onStoreError: settings.onStoreError ?? "local",
     match,
     except,
@@ -162,9 +156,15 @@ export function readRule(name: string, written: unknown, report: Report): Rule |
     burst: settings.burst,
     cost: settings.cost ?? 1,
     overrides,
+    overridesOf: overrideTables(overrides),
     failureStatuses: [settings.failureStatus ?? "4xx"].flat().map((status) => String(status).toLowerCase()),
+    failureRedirects: readEach(settings.failureRedirect, under(report, "failureRedirect"), (text, here) =>
+      readRoutes(text, here, { ...context, isLenient: false }),
+    ).flat(),
     clearOnSuccess: settings.clearOnSuccess ?? false,
-    abandonAfterMs: duration("abandonAfter") ?? DEFAULT_ABANDON_AFTER_MS,
+    abandonAfterMs:
+      readEach(settings.abandonAfter, under(report, "abandonAfter"), readDuration)[0] ?? DEFAULT_ABANDON_AFTER_MS,
+    waitMs: readEach(settings.wait, under(report, "wait"), readDuration)[0] ?? 0,
     message: settings.message,
     attributes,
     reads: new Set(attributes.map(({ source }) => source)),

@@ -1,4 +1,4 @@
-import type { AlgorithmName, Period } from "../algorithms/algorithm.js";
+import type { AlgorithmName, Period } from "../../budget/algorithms/algorithm.js";
 
 /** A number and a unit, such as `500ms`, `10s`, `15 minutes` or `30d`. */
 export type Duration = string;
@@ -9,7 +9,7 @@ export type AttributeName =
   | "host"
   | "path"
   | "route"
-  | `${"param" | "query" | "header" | "body" | "user" | "custom"}.${string}`;
+  | `${"param" | "query" | "header" | "cookie" | "body" | "user" | "custom"}.${string}`;
 
 export type AttributeValue = string | number | boolean;
 
@@ -20,8 +20,10 @@ export type MatcherConfig =
   | readonly MatcherConfig[];
 
 export interface OverrideConfig {
-  match: MatcherConfig;
-  limit?: number | "unlimited";
+  /** May be left out if the limit is a field. */
+  match?: MatcherConfig;
+  /** With a field, the override matches only where that is a whole number. */
+  limit?: number | "unlimited" | `${"user" | "custom"}.${string}`;
   burst?: number;
   cost?: number;
   /** When the override ends, with its zone: `2027-01-15T00:00:00Z`. */
@@ -51,29 +53,63 @@ export interface RuleConfig {
   period?: Period;
   /** For `calendar`. Default `UTC`. */
   timeZone?: string;
-  /** For `concurrency`: how long a slot outlives a client that hung up, if the app never answers. Default `5m`. */
+  /** For `concurrency`: how long a lease outlives a client that hung up, if the app never answers. Default `5m`. */
   abandonAfter?: Duration;
+  /** Holds a caller for up to this long, until its turn, where it would be denied. */
+  wait?: Duration;
   /** Default 1. */
   cost?: number;
   /** Default `requests`. */
-  count?: "requests" | "failures";
+  count?: "requests" | "failures" | "successes";
   /** Default `4xx`. */
   failureStatus?: StatusConfig | readonly StatusConfig[];
+  /** Routes. A redirect to one of them is a failure. */
+  failureRedirect?: string | readonly string[];
   /** A 2xx that is no failure empties the key's count. */
   clearOnSuccess?: boolean;
-  lockout?: Duration;
+  /** In a list, each further lockout of a key takes the next length. */
+  lockout?: Duration | readonly Duration[];
   overrides?: readonly OverrideConfig[];
   /** `shadow` counts and reports what it would deny, and denies nothing. */
   mode?: "enforce" | "shadow";
-  /** What happens while Redis is away. Default `local`. */
+  /** What happens while the store is away. Default `local`. */
   onStoreError?: "local" | "allow" | "deny";
   /** Replaces the text in the 429 body. */
   message?: string;
 }
 
+export interface JwtConfig {
+  /** The URL of the issuer's public keys. Give this or `secret`. */
+  jwks?: string;
+  /** The shared secret of HS256, HS384 or HS512 tokens. */
+  secret?: string;
+  issuer?: string;
+  /** Without it, a token that names an audience is no user. */
+  audience?: string | readonly string[];
+  /** The cookie that holds the token. Default: the `Authorization` header. */
+  cookie?: string;
+}
+
+export interface AskConfig {
+  /** The URL that answers a credential with its user, as JSON. */
+  ask: string;
+  by: `${"cookie" | "header"}.${string}`;
+  /** Default `1m`. */
+  cache?: Duration;
+}
+
+export interface GatewayConfig {
+  /** The origins whose pages may read the gateway's own answers. */
+  cors?: string | readonly string[];
+  /** Where `user.*` comes from. */
+  user?: { jwt: JwtConfig } | AskConfig;
+}
+
 export interface TopLevelConfig {
   /** Requests that no rule applies to. */
   exempt?: MatcherConfig;
+  /** Makes every way to write a phone number or an e-mail address one value. */
+  normalize?: Readonly<Partial<Record<AttributeName, "email" | `phone ${string}`>>>;
   /** Addresses and ranges, the words `loopback`, `private` and `unix`, or a hop count. */
   trustedProxies?: number | string | readonly string[];
   /** The header in which a trusted proxy names the client. Default `X-Forwarded-For`. */
@@ -84,6 +120,8 @@ export interface TopLevelConfig {
   language?: "zh" | "en";
   /** Default `standard`. */
   headers?: "standard" | "legacy" | "both" | "none";
+  /** For `tidegate serve`. Middleware ignores it. */
+  gateway?: GatewayConfig;
 }
 
 export interface Config extends TopLevelConfig {

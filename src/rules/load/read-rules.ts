@@ -1,15 +1,21 @@
-import { isMap, type Problem, type Report, RulesError, show, under } from "./problems.js";
-import { readTrust } from "./proxies.js";
+import { RuleIndex } from "../rule-index.js";
+import type { RuleSet } from "../rule.js";
+import { isMap, type Problem, RulesError, show, under } from "./problems.js";
+import { readGateway } from "./read-gateway.js";
 import { readMatcher } from "./read-matcher.js";
+import { readNormalize } from "./read-normalize.js";
 import { readRule } from "./read-rule.js";
-import { RuleIndex } from "./rule-index.js";
-import type { RuleSet } from "./rule.js";
+import { readTrust } from "./read-trust.js";
 import { isMissing, readSettings, TOP_LEVEL_SETTINGS } from "./schema.js";
+import { type Environment, expandSettings } from "./variables.js";
 
 export const MAX_RULES = 2000;
 /** A file with this many is no rules file, and placing each on its line would take long. */
-const MAX_PROBLEMS = 500;
-const MAX_VALUES = 200_000;
+export const MAX_PROBLEMS = 500;
+export const MAX_WARNINGS = 100;
+const MAX_VALUES = 250_000;
+/** Each takes a kilobyte or two, and a reload holds two sets of rules. */
+const MAX_CLAUSES = 30_000;
 const MAX_DEPTH = 16;
 const DEFAULT_IPV6_PREFIX = 56;
 
@@ -36,37 +42,51 @@ function checkSize(config: Record<string, unknown>): void {
   visit(config, 0);
 }
 
-/** Checks rules from any source, and throws a `RulesError` with every problem in them. */
-export function readRules(config: unknown): RuleSet {
+function clauseCounter(): () => void {
+  let clauses = 0;
+  const message = `The matchers hold more than ${MAX_CLAUSES} routes and maps. Use patterns, or give one map a list of values, as in { user.id: [a, b] }.`;
+  return () => {
+    if (++clauses > MAX_CLAUSES) throw new RulesError([{ path: [], message }]);
+  };
+}
+
+/** Checks rules from any source, and throws a `RulesError` with every problem in them. Only a file has an environment. */
+export function readRules(config: unknown, environment?: Environment): RuleSet {
   if (!isMap(config)) {
     throw new RulesError([{ path: [], message: `Expected a map with "rules" in it, but found ${show(config)}.` }]);
   }
   checkSize(config);
   const problems: Problem[] = [];
-  const report: Report = (message, ...path) => {
-    if (problems.push({ path, message }) >= MAX_PROBLEMS) throw new RulesError(problems);
+  const warnings: Problem[] = [];
+  let hide = (problem: Problem): Problem => problem;
+  const report = (message: string, ...path: Problem["path"]): void => {
+    if (problems.push(hide({ path, message })) >= MAX_PROBLEMS) throw new RulesError(problems);
+  };
+  report.warn = (message: string, ...path: Problem["path"]): void => {
+    if (warnings.length < MAX_WARNINGS) warnings.push(hide({ path, message }));
   };
 
-  // Editors find a JSON file's schema under this name.
-  const written = Object.fromEntries(Object.entries(config).filter(([name]) => name !== "$schema"));
+  // Editors find a JSON file's schema under `$schema`, and `x-` names hold anchors. `gateway` is read apart.
+  let written = Object.fromEntries(Object.entries(config).filter(([name]) => !/^(\$schema$|gateway$|x-)/.test(name)));
+  if (environment) ({ expanded: written, hide } = expandSettings(written, environment, report));
   const settings = readSettings(TOP_LEVEL_SETTINGS, written, report);
   if (isMissing(config, "rules"))
     report('"rules" is missing. Start with "rules: { default: { limit: 100, window: 1m } }".');
+  const normalizers = readNormalize(settings.normalize ?? {}, under(report, "normalize"));
+  const context = { normalizers, environment, countClause: clauseCounter() };
   const rules = Object.entries(settings.rules ?? {}).flatMap(
-    ([name, rule]) => readRule(name, rule, under(report, "rules", name)) ?? [],
+    ([name, rule]) => readRule(name, rule, under(report, "rules", name), context) ?? [],
   );
-  const exempt = settings.exempt === undefined ? undefined : readMatcher(settings.exempt, under(report, "exempt"));
+  const exempt =
+    settings.exempt === undefined
+      ? undefined
+      : readMatcher(settings.exempt, under(report, "exempt"), { ...context, isLenient: true });
   const trust =
     settings.trustedProxies === undefined
       ? undefined
       : readTrust(settings.trustedProxies, under(report, "trustedProxies"));
   const clientIpHeader = settings.clientIpHeader?.toLowerCase();
-  if (clientIpHeader === "forwarded") {
-    report(
-      "The Forwarded header is not read. Have the proxy send X-Forwarded-For, or a header that holds the address alone.",
-      "clientIpHeader",
-    );
-  }
+  const gateway = readGateway(config.gateway, environment, report);
   if (problems.length > 0) throw new RulesError(problems);
 
   return {
@@ -79,5 +99,7 @@ export function readRules(config: unknown): RuleSet {
     ipv6Prefix: settings.ipv6Prefix ?? DEFAULT_IPV6_PREFIX,
     language: settings.language,
     headers: settings.headers ?? "standard",
+    gateway,
+    warnings,
   };
 }

@@ -1,36 +1,33 @@
-import { inRanges, type Range } from "./address.js";
-import { type Attribute, isFromApp, isFromClient } from "./attribute.js";
-import { formatDuration } from "./duration.js";
-import type { Clause, Matcher } from "./matcher.js";
+import { type Condition, EVERY_REQUEST } from "../clause.js";
+import { formatDuration } from "../duration.js";
+import type { Clause, Matcher } from "../matcher.js";
+import { trustsEveryone } from "../proxies.js";
+import { ANY, matchesRoute, type Route } from "../route.js";
+import type { Override } from "../overrides.js";
+import type { Rule, RuleSet } from "../rule.js";
+import { isFromApp, SOURCES } from "../sources.js";
 import type { Problem } from "./problems.js";
-import { trustsEveryone } from "./proxies.js";
-import { ANY, matchesRoute, type Route } from "./route.js";
-import type { Override, Rule, RuleSet } from "./rule.js";
 
 const SHORT_WINDOW_MS = 10_000;
 const MOST_LIKELY_HOPS = 4;
-const EVERYTHING: Clause = { methods: undefined, route: undefined, ranges: undefined, conditions: [] };
 /** A segment that no pattern spells out. */
 const STRANGER = " ";
 
-const clausesOf = (rule: Rule): readonly Clause[] => rule.match?.clauses ?? [EVERYTHING];
+const clausesOf = (rule: Rule): readonly Clause[] => rule.match?.clauses ?? [EVERY_REQUEST];
 
 /** Tries the inner pattern with its wildcards filled in, at each length that could tell the two apart. */
 function routeCovers(outer: Route, inner: Route | undefined): boolean {
   const parts = inner?.folded ?? [ANY];
   return Array.from({ length: parts.includes(ANY) ? outer.folded.length + 2 : 1 }).every((_, length) => {
     const segments = parts.flatMap((part) =>
-      part === ANY ? new Array<string>(length).fill(STRANGER) : typeof part === "string" ? part : STRANGER,
+      part === ANY
+        ? new Array<string>(length).fill(STRANGER)
+        : typeof part === "symbol"
+          ? STRANGER
+          : [part].flat().join(STRANGER),
     );
     return matchesRoute(outer, { segments, exact: false, path: "" });
   });
-}
-
-function rangesCover(outer: readonly Range[], inner: Range): boolean {
-  return inRanges(
-    { words: inner.words, dotted: undefined },
-    outer.filter(({ bits }) => bits <= inner.bits),
-  );
 }
 
 /** Whether every request that meets `inner` meets `outer`. */
@@ -38,10 +35,13 @@ function covers(outer: Clause, inner: Clause): boolean {
   const { methods, route, ranges, conditions } = outer;
   if (methods && !inner.methods?.every((method) => methods.includes(method))) return false;
   if (route && !routeCovers(route, inner.route)) return false;
-  if (ranges && !inner.ranges?.every((range) => rangesCover(ranges, range))) return false;
+  if (ranges && !inner.ranges?.rows.every((range) => ranges.covers(range))) return false;
   return conditions.every(({ attribute, values }) =>
     inner.conditions.some(
-      (other) => other.attribute.name === attribute.name && [...other.values].every((value) => values.has(value)),
+      (other) =>
+        other.attribute.name === attribute.name &&
+        !other.globs &&
+        [...other.values].every((value) => values.has(value)),
     ),
   );
 }
@@ -53,18 +53,17 @@ function coversRule(outer: readonly Clause[], rule: Rule): boolean {
   return byMethod.every((inner) => outer.some((clause) => covers(clause, inner)));
 }
 
-function isInventable(attribute: Attribute): boolean {
-  return isFromClient(attribute) || attribute.source === "host" || attribute.source === "param";
+/** A key or token that is kept out of the file is taken for a secret. */
+function isOutOfReach({ attribute, isFromEnvironment }: Condition): boolean {
+  return isFromApp(attribute) || (isFromEnvironment === true && SOURCES[attribute.source].masked);
 }
 
-/** The attribute by which any client could meet a matcher, if there is one. */
+/** The attribute by which any client could meet a matcher, if there is one. A `param.*` only narrows a route. */
 function claimedBy(matcher: Matcher | undefined): string | undefined {
-  const open = matcher?.clauses.filter(
-    ({ ranges, conditions }) => !ranges && !conditions.some(({ attribute }) => isFromApp(attribute)),
-  );
+  const open = matcher?.clauses.filter(({ ranges, conditions }) => !ranges && !conditions.some(isOutOfReach));
   return open
     ?.flatMap(({ conditions }) => conditions)
-    .find(({ attribute }) => isFromClient(attribute) || attribute.source === "host")?.attribute.name;
+    .find(({ attribute: { source } }) => SOURCES[source].inventable && source !== "param")?.attribute.name;
 }
 
 function claimable(matcher: Matcher | undefined, what: string, ...path: Problem["path"]): Problem[] {
@@ -73,14 +72,14 @@ function claimable(matcher: Matcher | undefined, what: string, ...path: Problem[
     ? [
         {
           path,
-          message: `Any client can claim this ${what} by sending ${name}. Unless the value is a secret, match on ip or user.* too.`,
+          message: `Any client can claim this ${what} by sending ${name}. Match on ip or user.* too, or if the value is a secret, give it as "\${NAME}".`,
         },
       ]
     : [];
 }
 
 function isGenerous({ limit = 0, burst = 0, cost = Infinity }: Override, rule: Rule): boolean {
-  return limit > rule.limit || burst > (rule.burst ?? rule.limit) || cost < rule.cost;
+  return typeof limit === "object" || limit > rule.limit || burst > (rule.burst ?? rule.limit) || cost < rule.cost;
 }
 
 /** Whether other rules bound a rule's requests by a key that a client cannot vary along with its own. */
@@ -95,11 +94,26 @@ function isBounded(rule: Rule, rules: readonly Rule[]): boolean {
   return coversRule(rules.filter(bounds).flatMap(clausesOf), rule);
 }
 
+/** Keys that are named like a phone number or an e-mail address, and are not read as one. */
+function unnormalized({ name: rule, key }: Rule): Problem[] {
+  return key.flatMap(({ name, source, steps, normalize }) => {
+    const words = (steps.at(-1) ?? "").replace(/(?<=[a-z])(?=[A-Z])/g, "_").toLowerCase();
+    const isPhone = /(^|[_-])((tele|cell)?phone|mobile|tel|msisdn)([_-]?(number|num|no))?$|手机号/.test(words);
+    const isEmail = /(^|[_-])e?mail([_-]?address)?$|邮箱/.test(words);
+    if (normalize || !SOURCES[source].inventable || !(isPhone || isEmail)) return [];
+    const fix = `"normalize: { ${name}: ${isPhone ? "phone CN" : "email"} }"${isPhone ? ", with your region" : ""}`;
+    return {
+      path: ["rules", rule, "key"],
+      message: `Each way to write one ${name} gets a budget of its own. Add ${fix}.`,
+    };
+  });
+}
+
 function mistakesIn(rule: Rule, { rules, exempt }: RuleSet): Problem[] {
   const problems: Problem[] = [];
   const path = ["rules", rule.name];
-  const invented = rule.key.find(isInventable);
-  if (!rule.manual && exempt && coversRule(exempt.clauses, rule)) {
+  const invented = rule.key.find(({ source }) => SOURCES[source].inventable);
+  if (!rule.manual && exempt && coversRule((exempt.withoutSuffixes ?? exempt).clauses, rule)) {
     problems.push({
       path,
       message: '"exempt" hides every request that this rule matches. Narrow "exempt", or remove the rule.',
@@ -116,6 +130,7 @@ function mistakesIn(rule: Rule, { rules, exempt }: RuleSet): Problem[] {
   }
   return [
     ...problems,
+    ...unnormalized(rule),
     ...claimable(rule.except, "exception", ...path, "except"),
     ...rule.overrides.flatMap((override, i) =>
       isGenerous(override, rule) ? claimable(override.match, "override", ...path, "overrides", i) : [],
@@ -131,6 +146,7 @@ export function likelyMistakes(ruleSet: RuleSet): Problem[] {
     message: "This trusts nearly every address or hop, so any client can choose its own. Name only your proxies.",
   };
   return [
+    ...ruleSet.warnings,
     ...(trust && (trustsEveryone(trust) || trust.hops > MOST_LIKELY_HOPS) ? [everyone] : []),
     ...claimable(exempt, "exemption", "exempt"),
     ...rules.flatMap((rule) => mistakesIn(rule, ruleSet)),

@@ -1,6 +1,6 @@
 import { stat } from "node:fs/promises";
-import { messageOf } from "../errors.js";
-import { backgroundTimeout, type Timer } from "../runtime.js";
+import { messageOf } from "../../errors.js";
+import { backgroundTimeout, type Timer } from "../../runtime.js";
 
 const POLL_MS = 250;
 

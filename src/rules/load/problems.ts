@@ -1,6 +1,6 @@
 import { closest, distance } from "fastest-levenshtein";
-import { TidegateError } from "../errors.js";
-import { plural, printable, quote, shorten } from "../text.js";
+import { TidegateError } from "../../errors.js";
+import { plural, printable, quote, shorten } from "../../text.js";
 
 export type SettingPath = readonly (string | number)[];
 
@@ -13,12 +13,18 @@ export interface Problem {
 }
 
 /** Records a problem at a place in the rules, or below it. */
-export type Report = (message: string, ...below: SettingPath) => void;
+export interface Report {
+  (message: string, ...below: SettingPath): void;
+  /** Records what still loads, and may not be read as it was meant. */
+  readonly warn?: (message: string, ...below: SettingPath) => void;
+}
 
 export function under(report: Report, ...path: SettingPath): Report {
-  return (message, ...below) => {
+  const here = (message: string, ...below: SettingPath): void => {
     report(message, ...path, ...below);
   };
+  here.warn = (message: string, ...below: SettingPath): void => report.warn?.(message, ...path, ...below);
+  return here;
 }
 
 const MAX_PROBLEMS_SHOWN = 100;

@@ -1,0 +1,127 @@
+import type { Attribute } from "./attribute.js";
+import type { Clause, Condition } from "./clause.js";
+import { RangeTable } from "./range-table.js";
+import { RuleIndex } from "./rule-index.js";
+import { textOf } from "./sources.js";
+import type { Subject } from "./subject.js";
+import { Unreadable } from "./unreadable.js";
+
+/** Positions in the list of clauses, in rising order. */
+type Positions = number[];
+
+interface ValueTable {
+  readonly attribute: Attribute;
+  readonly all: Positions;
+  readonly byValue: Map<string, Positions>;
+}
+
+/** So few clauses are tried sooner than they are looked up. */
+const MOST_TRIED_IN_TURN = 4;
+
+/** A `param.*` has a value only once a route has matched. */
+const canBeLookedUp = ({ attribute, globs, isWholeNumber }: Condition): boolean =>
+  !globs && !isWholeNumber && attribute.source !== "param";
+
+/** What a clause can be filed under, each with a label that clauses which ask the same share. */
+function filings({ ranges, route, conditions }: Clause): [under: "ranges" | "route" | Condition, label: string][] {
+  const found: ReturnType<typeof filings> = [];
+  if (ranges) found.push(["ranges", `ip ${ranges.rows[0]?.words.join() ?? ""}`]);
+  if (route) found.push(["route", route.text]);
+  for (const condition of conditions.filter(canBeLookedUp)) {
+    const [first = ""] = condition.values;
+    found.push([condition, `${condition.attribute.name} ${first}`]);
+  }
+  return found;
+}
+
+/** Files each clause under what sets it apart best, so that a request meets only those that might hold. */
+class Tables {
+  private readonly unfiled: Positions = [];
+  private readonly values = new Map<string, ValueTable>();
+  private readonly withRanges: Positions = [];
+  private readonly ranges: RangeTable<Positions>;
+  private readonly routes: RuleIndex<{ position: number; match: { clauses: Clause[] } }>;
+
+  constructor(clauses: readonly Clause[]) {
+    const uses = new Map<string, number>();
+    for (const clause of clauses) for (const [, label] of filings(clause)) uses.set(label, (uses.get(label) ?? 0) + 1);
+    const withRoute: Positions = [];
+    for (const [position, clause] of clauses.entries()) {
+      const rarest = filings(clause).sort((a, b) => uses.get(a[1])! - uses.get(b[1])!)[0]?.[0];
+      if (rarest === undefined) this.unfiled.push(position);
+      else if (rarest === "ranges") this.withRanges.push(position);
+      else if (rarest === "route") withRoute.push(position);
+      else this.fileByValue(rarest, position);
+    }
+    const owners = this.withRanges.flatMap((position) => clauses[position]!.ranges!.rows.map(() => position));
+    const rows = this.withRanges.flatMap((position) => clauses[position]!.ranges!.rows);
+    this.ranges = new RangeTable(rows, (given) => given.map((i) => owners[i]!));
+    this.routes = new RuleIndex(withRoute.map((position) => ({ position, match: { clauses: [clauses[position]!] } })));
+  }
+
+  listsFor(subject: Subject, skipsDoubt: boolean): Positions[] {
+    const lists = [this.unfiled, this.routes.candidates(subject).map(({ position }) => position)];
+    for (const { attribute, all, byValue } of this.values.values()) {
+      const value = subject.value(attribute);
+      for (const item of Array.isArray(value) ? (value as unknown[]) : [value]) {
+        const text = textOf(attribute, item);
+        const list = text instanceof Unreadable ? !skipsDoubt && all : byValue.get(text ?? "");
+        if (list && !lists.includes(list)) lists.push(list);
+      }
+    }
+    if (this.withRanges.length === 0) return lists;
+    const client = subject.client();
+    if (client instanceof Unreadable) return [...lists, this.withRanges];
+    for (let address = client.address; address; address = address.carried)
+      for (let row = this.ranges.find(address); row; row = row.within) lists.push(row.value);
+    return lists;
+  }
+
+  private fileByValue({ attribute, values }: Condition, position: number): void {
+    const table: ValueTable = this.values.get(attribute.name) ?? { attribute, all: [], byValue: new Map() };
+    this.values.set(attribute.name, table);
+    table.all.push(position);
+    for (const value of values) {
+      const list = table.byValue.get(value);
+      if (list) list.push(position);
+      else table.byValue.set(value, [position]);
+    }
+  }
+}
+
+/** Clauses in order, however many, of which a request is tried against few. */
+export class ClauseIndex {
+  private readonly tables: Tables | undefined;
+
+  constructor(private readonly clauses: readonly Clause[]) {
+    this.tables = clauses.length > MOST_TRIED_IN_TURN ? new Tables(clauses) : undefined;
+  }
+
+  /**
+   * Visits in order the clauses that might hold, until `visit` gives something.
+   * With `skipsDoubt`, those that could only be in doubt may be left out.
+   */
+  first<T>(
+    subject: Subject,
+    visit: (clause: Clause, position: number) => T | undefined,
+    skipsDoubt = false,
+  ): T | undefined {
+    const positions = this.tables ? merged(this.tables.listsFor(subject, skipsDoubt)) : this.clauses.keys();
+    for (const position of positions) {
+      const result = visit(this.clauses[position]!, position);
+      if (result !== undefined) return result;
+    }
+    return undefined;
+  }
+}
+
+/** Lazily, since a value that has yet to be gathered leaves all its clauses open, and the first is enough. */
+function* merged(lists: readonly Positions[]): Generator<number> {
+  const cursors = lists.map(() => 0);
+  for (;;) {
+    const next = lists.reduce((least, list, i) => Math.min(least, list[cursors[i]!] ?? Infinity), Infinity);
+    if (next === Infinity) return;
+    yield next;
+    for (const [i, list] of lists.entries()) if (list[cursors[i]!] === next) cursors[i]!++;
+  }
+}

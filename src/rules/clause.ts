@@ -1,0 +1,104 @@
+import type { Attribute } from "./attribute.js";
+import { type Glob, matchesGlob } from "./glob.js";
+import type { RangeTable } from "./range-table.js";
+import type { Reading } from "./readings.js";
+import { matchesRoute, parameterOf, type Route } from "./route.js";
+import { isFromApp, textOf } from "./sources.js";
+import type { Subject } from "./subject.js";
+import { Unreadable } from "./unreadable.js";
+
+export interface Condition {
+  readonly attribute: Attribute;
+  readonly values: ReadonlySet<string>;
+  /** In lower case. A value that fits one counts as listed. */
+  readonly globs?: readonly Glob[] | undefined;
+  /** Every value came from the environment. */
+  readonly isFromEnvironment?: boolean;
+  /** Holds for any whole number, in place of `values`. */
+  readonly isWholeNumber?: true;
+}
+
+/** Holds when everything that it names does. */
+export interface Clause {
+  /** Holds `HEAD` wherever it holds `GET`. */
+  readonly methods: readonly string[] | undefined;
+  readonly route: Route | undefined;
+  readonly ranges: RangeTable<undefined> | undefined;
+  readonly conditions: readonly Condition[];
+}
+
+export const EVERY_REQUEST: Clause = { methods: undefined, route: undefined, ranges: undefined, conditions: [] };
+
+/** A reading of the target, and the route that it matched. Empty where the path played no part. */
+export interface Place {
+  readonly reading: Reading | undefined;
+  readonly route: Route | undefined;
+  /** A method that the request asks to be taken for. */
+  readonly method?: string | undefined;
+}
+
+export const NOWHERE: Place = { reading: undefined, route: undefined };
+
+/** An attribute's value. The place has the first word on those that come from the path. */
+export function valueAt(subject: Subject, attribute: Attribute, { reading, route }: Place): unknown {
+  const { source, field } = attribute;
+  if (source === "path" && reading) return reading.path;
+  if (source === "route" && route) return route.text;
+  const parameter = source === "param" && route && reading ? parameterOf(route, reading, field) : undefined;
+  return parameter ?? subject.value(attribute);
+}
+
+/** Database drivers give large integers as text or as a `bigint`. */
+export function wholeNumberIn(value: unknown): number | undefined {
+  const number =
+    typeof value === "bigint" || (typeof value === "string" && /^\d+$/.test(value)) ? Number(value) : value;
+  return Number.isSafeInteger(number) && (number as number) >= 0 ? (number as number) : undefined;
+}
+
+function isListed({ attribute, values, globs }: Condition, value: unknown): boolean | Unreadable {
+  const text = textOf(attribute, value);
+  if (text instanceof Unreadable) return text;
+  if (values.has(text ?? "")) return true;
+  return text !== undefined && (globs ?? []).some((glob) => matchesGlob(glob, text.toLowerCase()));
+}
+
+function conditionHolds(condition: Condition, value: unknown, isLenient: boolean): boolean | Unreadable {
+  if (condition.isWholeNumber) return value instanceof Unreadable ? value : wholeNumberIn(value) !== undefined;
+  // Leaving something out earns a client nothing.
+  if (isLenient && (value === undefined || value === null) && !isFromApp(condition.attribute)) return false;
+  if (!Array.isArray(value)) return isListed(condition, value);
+  const found = value.map((item) => isListed(condition, item)).find((listed) => listed !== false) ?? false;
+  return found && !isFromApp(condition.attribute) ? new Unreadable("ambiguous", condition.attribute.name) : found;
+}
+
+function addressHolds(ranges: RangeTable<undefined>, subject: Subject, isLenient: boolean): boolean | Unreadable {
+  const client = subject.client();
+  if (client instanceof Unreadable) return client;
+  const { address, sure } = client;
+  if (!address || (isLenient && !sure)) return false;
+  return ranges.find(address) !== undefined || (!isLenient && !!address.carried && !!ranges.find(address.carried));
+}
+
+/**
+ * Gives `Unreadable` if nothing rules the clause out, and the request leaves part of it in doubt.
+ * `isLenient` is set for an exemption or an override, which a client may want to match.
+ */
+export function clauseHolds(
+  { methods, route, ranges, conditions }: Clause,
+  subject: Subject,
+  place: Place,
+  isLenient: boolean,
+): boolean | Unreadable {
+  if (methods && !methods.includes(place.method ?? subject.method ?? "")) return false;
+  if (route && !(place.reading && matchesRoute(route, place.reading))) return false;
+  const isInRange = !ranges || addressHolds(ranges, subject, isLenient);
+  if (isInRange !== true) return isInRange;
+  const here = route ? { reading: place.reading, route } : place;
+  let doubt: Unreadable | undefined;
+  for (const condition of conditions) {
+    const holds = conditionHolds(condition, valueAt(subject, condition.attribute, here), isLenient);
+    if (holds === false) return false;
+    if (holds !== true) doubt ??= holds;
+  }
+  return doubt ?? true;
+}

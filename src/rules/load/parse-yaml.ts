@@ -1,0 +1,93 @@
+import { Composer, type CST, type Document, Lexer, type LineCounter, Parser, type YAMLError } from "yaml";
+
+// The parser takes some hundreds of bytes for each token, so these keep it within a heap of 256 MB.
+const MAX_MARKS = 420_000;
+const MAX_ITEMS = 220_000;
+const MAX_TOKENS = 1_100_000;
+const MAX_DEPTH = 64;
+
+const TOO_MANY =
+  'The file holds too many values, brackets and lines. Use ranges and patterns, and give addresses as one list under "ip".';
+
+const ADVICE: Partial<Record<YAMLError["code"], string>> = {
+  BLOCK_AS_IMPLICIT_KEY: 'Check the indentation here and on the next line, and put text that holds ": " in quotes.',
+};
+
+/** The first thing in a text that stops it from being read. What follows would only be its echoes. */
+export class SyntaxFault extends Error {
+  constructor(
+    message: string,
+    readonly offset?: number,
+  ) {
+    super(message);
+  }
+}
+
+function syntaxFault(
+  message: string,
+  offset: number,
+  advice = "Check the brackets, quotes and indentation.",
+): SyntaxFault {
+  return new SyntaxFault(`${message.replace(/; please use .*|\.$/, "")}. ${advice}`, offset);
+}
+
+/** A count of punctuation, which takes a hundredth of the time that parsing would. */
+function checkSize(text: string): void {
+  const mark = /^ *#.*|(,|[-:?][ \t])|[[\]{}\n]|(?<=\s)[!&]/gm;
+  let marks = 0;
+  let items = 0;
+  for (let found; (found = mark.exec(text));) {
+    if (++marks > MAX_MARKS || (found[1] && ++items > MAX_ITEMS)) throw new SyntaxFault(TOO_MANY);
+  }
+}
+
+function* tokensOf(text: string, lineCounter: LineCounter): Generator<CST.Token> {
+  const parser = new Parser(lineCounter.addNewLine);
+  lineCounter.addNewLine(0);
+  let tokens = 0;
+  let isScalarNext = false;
+  for (const source of new Lexer().lex(text)) {
+    // The library builds double-quoted text a character at a time, at 32 bytes each. Single quotes mean the same.
+    const isQuoted = !isScalarNext && source.startsWith('"');
+    const isSimple = isQuoted && /^"[^\\'\n]*"$/.test(source);
+    isScalarNext = source === "\x1f";
+    tokens += isQuoted && !isSimple ? source.length / 4 : 1;
+    if (tokens > MAX_TOKENS) throw new SyntaxFault(TOO_MANY);
+    yield* parser.next(isSimple ? `'${source.slice(1, -1)}'` : source);
+    if (parser.stack.length > MAX_DEPTH)
+      throw new SyntaxFault("The file nests too deeply. Flatten the lists.", parser.offset);
+  }
+  yield* parser.end();
+}
+
+/** `parseDocument`, in bounded time and memory. Throws a `SyntaxFault`. */
+export function parseYaml(text: string, lineCounter: LineCounter): Document {
+  checkSize(text);
+  // The library's own check for repeated keys is quadratic.
+  const composer = new Composer({ merge: true, uniqueKeys: false, logLevel: "error" });
+  let fault: SyntaxFault | undefined;
+  // Its own handler keeps every error, each with a stack trace.
+  const onError = (
+    at: number | number[] | { offset: number },
+    code: YAMLError["code"],
+    message: string,
+    isWarning?: boolean,
+  ): void => {
+    const offset = typeof at === "number" ? at : Array.isArray(at) ? at[0]! : at.offset;
+    if (!isWarning) throw (fault ??= syntaxFault(message, offset, ADVICE[code]));
+  };
+  Object.assign(composer, { onError });
+  const documents: Document[] = [];
+  let isStarted = false;
+  for (const token of tokensOf(text, lineCounter)) {
+    if (token.type === "error") throw syntaxFault(`${token.message}: ${token.source.slice(0, 1)}`, token.offset);
+    if (token.type === "document" && isStarted)
+      throw new SyntaxFault('Remove the "---" that starts a second document.', token.offset);
+    isStarted ||= token.type === "document";
+    documents.push(...composer.next(token));
+  }
+  const document = [...documents, ...composer.end(true, text.length)][0]!;
+  const [error] = document.errors;
+  if (error) throw syntaxFault(error.message, error.pos[0]);
+  return document;
+}
