@@ -1,20 +1,22 @@
+export type { Budget, Claim, StoredRule, Verdict } from "./budget/claim.js";
+export type { Operation, Time } from "./budget/operation.js";
 export { type ErrorCode, TidegateError } from "./errors.js";
 export { createLimiter } from "./limiter/create-limiter.js";
 export type { Decision, RuleFigures } from "./limiter/decision.js";
-export type { DenialEvent, LimiterEvents, LockoutEvent, ReloadEvent } from "./limiter/events.js";
-export type { Ask, AskOptions, Key, Limiter, LimiterOptions, Outcome, Reservation } from "./limiter/limiter.js";
-export type { AttributeName, Config, MatcherConfig, OverrideConfig, RuleConfig } from "./rules/config.js";
-export { type Problem, RulesError } from "./rules/problems.js";
+export type { DenialEvent, LimiterEvents, LockoutEvent, ReloadEvent, WaitEvent } from "./limiter/events.js";
 export type {
-  Claim,
-  Clock,
-  FoundLockout,
-  LockedKey,
-  LockoutIndex,
-  Settlement,
-  Store,
-  StoredRule,
-  StoreHost,
-  Verdict,
-} from "./stores/contract.js";
+  Ask,
+  AskOptions,
+  ClearOptions,
+  CostsByRule,
+  Key,
+  Limiter,
+  LimiterOptions,
+  Outcome,
+  Reservation,
+  WaitOptions,
+} from "./limiter/limiter.js";
+export type { AttributeName, Config, MatcherConfig, OverrideConfig, RuleConfig } from "./rules/load/config.js";
+export { type Problem, RulesError } from "./rules/load/problems.js";
+export type { Board, BoardEntry, Store } from "./stores/contract.js";
 export { memoryStore, type MemoryStoreOptions } from "./stores/memory/store.js";

@@ -1,18 +1,24 @@
 import { checkOptionNames, TidegateError } from "../errors.js";
 import { parseAddress } from "../rules/address.js";
-import { type Attribute, normaliseGiven, readAttribute } from "../rules/attribute.js";
+import type { Attribute } from "../rules/attribute.js";
+import { show, suggest } from "../rules/load/problems.js";
+import { readAttribute } from "../rules/load/read-attribute.js";
+import { MAX_RULES } from "../rules/load/read-rules.js";
 import { NOWHERE } from "../rules/matcher.js";
-import { show, suggest } from "../rules/problems.js";
-import { MAX_RULES } from "../rules/read-rules.js";
 import { encodeNonAscii, type Reading, readingsOf } from "../rules/readings.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
-import { type Client, type Subject, Unreadable } from "../rules/subject.js";
-import type { Clock } from "../stores/contract.js";
+import { givenKeyText } from "../rules/sources.js";
+import type { Client, Subject } from "../rules/subject.js";
+import { Unreadable } from "../rules/unreadable.js";
+import type { Clock } from "../stores/hosted.js";
 import { checkCost, claimWithOverrides, newClaim, type RuleClaim } from "./claims.js";
-import { joinParts, valuePart } from "./key.js";
+import { valuePart } from "./key.js";
 import type { Ask, AskOptions, Key } from "./limiter.js";
+import { type SpeltKey, speltKey } from "./request-key.js";
 
 // Claims that code makes by naming a rule and a key.
+
+export const ASK_OPTIONS = ["cost", "attributes"];
 
 export function ruleNamed({ byName }: RuleSet, name: string): Rule {
   const rule = byName.get(name);
@@ -21,28 +27,24 @@ export function ruleNamed({ byName }: RuleSet, name: string): Rule {
   throw new TidegateError("TG_UNKNOWN_RULE", `There is no rule named ${show(name)}. ${advice}`);
 }
 
-export function textPart(attribute: Attribute, text: string, ipv6Prefix: number): string {
-  return valuePart(normaliseGiven(attribute, text, ipv6Prefix));
+export function textPart(rule: Rule, attribute: Attribute, text: string, ipv6Prefix: number): string {
+  return valuePart(givenKeyText(attribute, text, rule.countsFailures, ipv6Prefix));
 }
 
-function givenPart(ruleName: string, attribute: Attribute, value: unknown, ipv6Prefix: number): string {
-  if (typeof value !== "string" && typeof value !== "bigint" && !Number.isFinite(value)) {
-    throw new TidegateError(
-      "TG_BAD_KEY",
-      `Rule "${ruleName}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
-    );
-  }
-  return textPart(attribute, String(value), ipv6Prefix);
+function givenText(rule: Rule, attribute: Attribute, value: unknown): string {
+  if (typeof value === "string" || typeof value === "bigint" || Number.isFinite(value)) return String(value);
+  throw new TidegateError(
+    "TG_BAD_KEY",
+    `Rule "${rule.name}" needs a string or number for ${attribute.name}, but got ${show(value)}.`,
+  );
 }
 
 function valuesOf(key: Key | undefined): readonly unknown[] {
   return Array.isArray(key) ? key : [key];
 }
 
-function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string {
-  if (typeof key === "string" && rule.key.length === 1) return givenPart(rule.name, rule.key[0]!, key, ipv6Prefix);
-  if (rule.key.length === 0) return "";
-  const values = valuesOf(key);
+function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): SpeltKey {
+  const values = rule.key.length > 0 ? valuesOf(key) : [];
   if (values.length !== rule.key.length) {
     const names = rule.key.map(({ name }) => name).join(", ");
     throw new TidegateError(
@@ -50,7 +52,12 @@ function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): string 
       `Rule "${rule.name}" takes one value for each of [${names}], but got ${values.length}.`,
     );
   }
-  return joinParts(rule.key.map((attribute, i) => givenPart(rule.name, attribute, values[i], ipv6Prefix)));
+  const written = rule.key.map((attribute, i) => givenText(rule, attribute, values[i]));
+  return speltKey(
+    rule,
+    rule.key.map((attribute, i) => textPart(rule, attribute, written[i]!, ipv6Prefix)),
+    written,
+  );
 }
 
 /** What overrides can see of a call: its key's parts, and the attributes that came with it. */
@@ -76,7 +83,7 @@ class GivenSubject implements Subject {
     return { id, address: parseAddress(id), sure: true };
   }
 
-  readings(): readonly Reading[] {
+  readings(): readonly Reading[] | Unreadable {
     const path = this.text("path") ?? this.text("route");
     return path === undefined ? [] : readingsOf(encodeNonAscii(path));
   }
@@ -100,24 +107,14 @@ export function givenClaim(
   held: boolean,
 ): RuleClaim {
   const rule = ruleNamed(rules, name);
-  if (options !== undefined) checkOptionNames(`A call on rule "${name}"`, options, ["cost", "attributes"]);
   const cost = options?.cost === undefined ? undefined : checkCost(options.cost);
-  try {
-    const joined = givenKey(rule, key, rules.ipv6Prefix);
-    if (rule.overrides.length === 0) return newClaim(rule, joined, cost ?? rule.cost, held);
-    return claimWithOverrides(
-      rule,
-      joined,
-      new GivenSubject(rule, key, options?.attributes),
-      NOWHERE,
-      clock,
-      cost,
-      held,
-    );
-  } catch (error) {
-    if (!(error instanceof Unreadable)) throw error;
-    throw new TidegateError("TG_BAD_KEY", `Rule "${name}" needs one plain value for ${error.attribute}.`);
-  }
+  const spelt = givenKey(rule, key, rules.ipv6Prefix);
+  if (rule.overrides.length === 0) return newClaim(rule, spelt, cost ?? rule.cost, held);
+  const subject = new GivenSubject(rule, key, options?.attributes);
+  const claim = claimWithOverrides(rule, spelt, subject, NOWHERE, clock, cost, held);
+  if (claim instanceof Unreadable)
+    throw new TidegateError("TG_BAD_KEY", `Rule "${name}" needs one plain value for ${claim.attribute}.`);
+  return claim;
 }
 
 /** Asks that name the same rule and key add up to one claim. */
@@ -126,6 +123,7 @@ export function givenClaims(rules: RuleSet, asks: readonly Ask[], clock: Clock, 
     throw new TidegateError("TG_BAD_OPTION", `One call takes at most ${MAX_RULES} claims. Split the list.`);
   const claims = new Map<string, RuleClaim>();
   for (const { rule, key, ...options } of asks) {
+    checkOptionNames(`A list's item for rule ${show(rule)}`, options, ASK_OPTIONS);
     const claim = givenClaim(rules, rule, key, options, clock, held);
     const id = claim.rule.id + claim.key;
     const earlier = claims.get(id);

@@ -1,11 +1,14 @@
+import type { Claim } from "../budget/claim.js";
 import { TidegateError } from "../errors.js";
-import { type Attribute, methodKey, textOf } from "../rules/attribute.js";
-import { clauseAt, matchAnyReading, matchEveryReading, NOWHERE, type Place, valueAt } from "../rules/matcher.js";
-import { show } from "../rules/problems.js";
-import { needsSettling, type Override, type Rule } from "../rules/rule.js";
-import { type Subject, Unreadable } from "../rules/subject.js";
-import type { Claim, Clock } from "../stores/contract.js";
-import { joinParts, standInPart, valuePart } from "./key.js";
+import { show } from "../rules/load/problems.js";
+import { wholeNumberIn } from "../rules/clause.js";
+import { exemptionFrom, matchAnyReading, matchEveryReading, NOWHERE, type Place } from "../rules/matcher.js";
+import { firstOverride, type Override, pricedPlaces, type Term } from "../rules/overrides.js";
+import { needsSettling, type Rule } from "../rules/rule.js";
+import type { Subject } from "../rules/subject.js";
+import { Unreadable } from "../rules/unreadable.js";
+import type { Clock } from "../stores/hosted.js";
+import { keyOnRequest, type SpeltKey } from "./request-key.js";
 
 /** A claim whose `limit` is `Infinity` is unlimited, and never reaches the store. */
 export interface RuleClaim extends Claim {
@@ -26,7 +29,7 @@ export function checkCost(cost: unknown): number {
 /** `limit` and `burst` are those of overrides, if any. */
 export function newClaim(
   rule: Rule,
-  key: string,
+  { key, spelling }: SpeltKey,
   cost: number,
   held: boolean,
   limit?: number,
@@ -35,82 +38,81 @@ export function newClaim(
   const inForce = limit ?? rule.limit;
   // A bucket that never refills holds nothing.
   const capacity = inForce === 0 ? 0 : (burst ?? inForce);
-  return { rule, key, cost, limit: inForce, capacity, held, burst, overridden: limit !== undefined };
+  return { rule, key, spelling, cost, limit: inForce, capacity, held, burst, overridden: limit !== undefined };
+}
+
+function limitFrom({ limit }: Override, rule: Rule, subject: Subject): number | undefined {
+  if (typeof limit !== "object") return limit;
+  // A token counts `windowMs`, and every amount must stay a safe integer.
+  const most = rule.algorithm === "token-bucket" ? Math.floor(Number.MAX_SAFE_INTEGER / rule.windowMs) : Infinity;
+  return Math.min(wholeNumberIn(subject.value(limit)) ?? rule.limit, most);
 }
 
 function firstSetting(
-  overrides: readonly Override[],
-  name: "limit" | "burst" | "cost",
+  rule: Rule,
+  term: Term,
   subject: Subject,
   place: Place,
-): number | undefined {
-  return overrides.find((override) => override[name] !== undefined && clauseAt(override.match, subject, place, true))?.[
-    name
-  ];
+  wall: number,
+): number | undefined | Unreadable {
+  const found = firstOverride(rule.overridesOf[term], subject, place, wall);
+  if (found?.holds !== true) return found?.holds;
+  return term === "limit" ? limitFrom(found.override, rule, subject) : found.override[term];
 }
 
-/** Where readings of the target differ in cost, the highest is charged. */
-function costFor(rule: Rule, overrides: readonly Override[], subject: Subject, place: Place): number {
-  const costAt = (at: Place): number => firstSetting(overrides, "cost", subject, at) ?? rule.cost;
-  const readings = overrides.some((override) => override.match.readsPath) ? subject.readings() : [];
-  if (readings.length === 0) return costAt(place);
-  return Math.max(...readings.map((reading) => costAt({ reading, route: place.route })));
+/** Where readings of the request differ in cost, the highest is charged. */
+function costFor(rule: Rule, subject: Subject, place: Place, wall: number): number | Unreadable {
+  if (!rule.overridesOf.cost) return rule.cost;
+  const places = pricedPlaces(rule.overridesOf.cost, subject, place);
+  if (places instanceof Unreadable) return places;
+  const costAt = (each: Place): number | undefined | Unreadable => firstSetting(rule, "cost", subject, each, wall);
+  const usual = places.usual.map((each) => costAt(each) ?? rule.cost);
+  // What is free is as good as exempt, and a further reading takes no exemption away.
+  const further =
+    usual.every((cost) => cost === 0) && rule.cost > 0 ? [] : places.further.map((each) => costAt(each) ?? 0);
+  const costs = [...usual, ...further];
+  return costs.find((cost) => cost instanceof Unreadable) ?? Math.max(...(costs as number[]));
 }
 
-/** The claim on `key`, on the terms that the rule's overrides give this subject. A given `cost` beats them. */
+/** The claim on `key`, on the terms that the rule's overrides give this subject. A given cost beats them. */
 export function claimWithOverrides(
   rule: Rule,
-  key: string,
+  key: SpeltKey,
   subject: Subject,
   place: Place,
   clock: Clock,
-  cost: number | undefined,
+  givenCost: number | undefined,
   held: boolean,
-): RuleClaim {
-  if (rule.overrides.length === 0) return newClaim(rule, key, cost ?? rule.cost, held);
+): RuleClaim | Unreadable {
+  if (rule.overrides.length === 0) return newClaim(rule, key, givenCost ?? rule.cost, held);
   const wall = clock.wall();
-  const overrides = rule.overrides.filter((override) => wall < override.until);
-  const limit = firstSetting(overrides, "limit", subject, place);
-  const burst = firstSetting(overrides, "burst", subject, place);
-  return newClaim(rule, key, cost ?? costFor(rule, overrides, subject, place), held, limit, burst);
-}
-
-/**
- * `/users/7/..%2F8%2Fx` names user 7 to one router and user 8 to another, so neither budget would do.
- * A value that is only cut shorter, as at a `;`, is no disagreement.
- */
-function checkReadingsAgree(rule: Rule, attribute: Attribute, subject: Subject, value: string): void {
-  if (!rule.match || subject.readings().length <= 2) return;
-  for (const reading of subject.readings()) {
-    const route = clauseAt(rule.match, subject, { reading, route: undefined }, false)?.route;
-    const other = route && textOf(attribute, valueAt(subject, attribute, { reading, route }));
-    if (other && other !== value && !/^[;/\\\s]/.test(other.startsWith(value) ? other.slice(value.length) : "")) {
-      throw new Unreadable("ambiguous", attribute.name);
-    }
-  }
-}
-
-function partOf(rule: Rule, attribute: Attribute, subject: Subject, place: Place): string {
-  if (attribute.source === "ip") return valuePart(subject.client().id);
-  if (attribute.source === "path") return (place.reading ?? subject.readings()[0]!).path;
-  if (attribute.source === "method") return methodKey(subject.method ?? "");
-  const text = textOf(attribute, valueAt(subject, attribute, place));
-  if (place.route && (attribute.source === "param" || attribute.source === "route"))
-    checkReadingsAgree(rule, attribute, subject, text ?? "");
-  return text === undefined ? standInPart(subject.client().id) : valuePart(text);
+  const limit = firstSetting(rule, "limit", subject, place, wall);
+  if (limit instanceof Unreadable) return limit;
+  const burst = firstSetting(rule, "burst", subject, place, wall);
+  if (burst instanceof Unreadable) return burst;
+  const cost = givenCost ?? costFor(rule, subject, place, wall);
+  return cost instanceof Unreadable ? cost : newClaim(rule, key, cost, held, limit, burst);
 }
 
 /** Where a rule applies to a request, or `undefined`. A rule asked for by name applies whatever its `match`. */
-export function placeOf(rule: Rule, subject: Subject, byName: boolean): Place | undefined {
+export function placeOf(rule: Rule, subject: Subject, byName: boolean): Place | Unreadable | undefined {
   const place = rule.match ? (matchAnyReading(rule.match, subject) ?? (byName ? NOWHERE : undefined)) : NOWHERE;
-  return place && rule.except && matchEveryReading(rule.except, subject, place.route) ? undefined : place;
+  if (!place || place instanceof Unreadable || !rule.except) return place;
+  const isExcepted = matchEveryReading(exemptionFrom([rule], rule.except, subject), subject, place.route);
+  if (isExcepted instanceof Unreadable) return isExcepted;
+  return isExcepted ? undefined : place;
 }
 
-/** Throws `Unreadable` if the request gives no one value for something that the rule needs. */
-export function claimOnRequest(rule: Rule, subject: Subject, place: Place, clock: Clock, cost?: number): RuleClaim {
-  const key =
-    rule.key.length === 1
-      ? partOf(rule, rule.key[0]!, subject, place)
-      : joinParts(rule.key.map((attribute) => partOf(rule, attribute, subject, place)));
-  return claimWithOverrides(rule, key, subject, place, clock, cost, needsSettling(rule) || rule.clearOnSuccess);
+/** Gives `Unreadable` if the request has no one value for something that the rule needs. */
+export function claimOnRequest(
+  rule: Rule,
+  subject: Subject,
+  place: Place,
+  clock: Clock,
+  cost?: number,
+): RuleClaim | Unreadable {
+  const key = keyOnRequest(rule, subject, place);
+  if (key instanceof Unreadable) return key;
+  const held = needsSettling(rule) || rule.clearOnSuccess;
+  return claimWithOverrides(rule, key, subject, place, clock, cost, held);
 }

@@ -1,5 +1,6 @@
 import { TidegateError } from "../errors.js";
-import type { Clock } from "../stores/contract.js";
+import type { Clock } from "../stores/hosted.js";
+import { timeSource } from "./system-time.js";
 
 function neverBackwards(read: () => number): () => number {
   let latest = 0;
@@ -18,7 +19,8 @@ export function createClock(injected: (() => number) | undefined): Clock {
     const now = neverBackwards(injected);
     return { now, wall: now };
   }
-  const timer = performance;
-  const origin = timer.timeOrigin;
-  return { now: () => Math.floor(origin + timer.now()), wall: neverBackwards(() => Date.now()) };
+  const realWall = neverBackwards(() => Date.now());
+  // Begun now, so that a fake time that comes later is measured from the real one.
+  timeSource();
+  return { now: () => Math.floor(timeSource().now()), wall: () => (timeSource().isFake ? Date.now() : realWall()) };
 }

@@ -1,17 +1,17 @@
 import { checkOptionNames, TidegateError } from "../errors.js";
-import type { Config } from "../rules/config.js";
-import { readRules } from "../rules/read-rules.js";
-import { needsSettling, type RuleSet } from "../rules/rule.js";
-import type { Eventually } from "../runtime.js";
-import { givenClaim, givenClaims } from "./by-hand.js";
-import type { RuleClaim } from "./claims.js";
+import { MAX_DURATION_MS } from "../rules/load/read-duration.js";
+import { readRules } from "../rules/load/read-rules.js";
+import type { RuleSet } from "../rules/rule.js";
+import { givenClaim } from "./by-hand.js";
+import { type CallArguments, claimsOf, givenDuration, readCall, turnOf } from "./call.js";
 import { type Decision, decisionOf } from "./decision.js";
+import { chooseStore } from "./default-store.js";
 import { Engine } from "./engine.js";
-import type { Ask, AskOptions, Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
-import { givenEnding } from "./outcome.js";
-import { Shortcut } from "./shortcut.js";
-
-type Target = string | readonly Ask[];
+import type { Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
+import { digestedKey } from "./lockouts.js";
+import { noticeIfMadeAnew } from "./made-anew.js";
+import { reservationOf } from "./reservation.js";
+import type { NamedConfig } from "./rule-name.js";
 
 /** Registered, so that an adapter loaded by `require` knows a limiter made through `import`. */
 const ENGINE = Symbol.for("tidegate.engine");
@@ -30,86 +30,47 @@ export function engineOf(limiter: Limiter): Engine {
   throw new TidegateError("TG_BAD_OPTION", `Expected a limiter; ${advice}.`);
 }
 
-function claimsFor(
-  engine: Engine,
-  target: Target,
-  key: Key | undefined,
-  options: AskOptions | undefined,
-  held: boolean,
-): RuleClaim[] {
-  const { ruleSet, clock } = engine;
-  if (!Array.isArray(target)) return [givenClaim(ruleSet, target as string, key, options, clock, held)];
-  if (key !== undefined)
-    throw new TidegateError("TG_BAD_OPTION", "With a list, each item carries its own key, cost and attributes.");
-  return givenClaims(ruleSet, target as readonly Ask[], clock, held);
-}
-
-function claimsToConsume(engine: Engine, target: Target, key?: Key, options?: AskOptions): RuleClaim[] {
-  const claims = claimsFor(engine, target, key, options, false);
-  for (const { rule } of claims) {
-    if (needsSettling(rule)) {
-      throw new TidegateError(
-        "TG_NEEDS_RESERVE",
-        `Rule "${rule.name}" must learn how the work ends. Call reserve, then settle.`,
-      );
-    }
-  }
-  return claims;
-}
-
-async function reserve(engine: Engine, claims: readonly RuleClaim[]): Promise<Reservation> {
-  const verdicts = await engine.take(claims, false);
-  const decision = decisionOf(claims, verdicts);
-  let open = decision.allowed;
-  const settle: Reservation["settle"] = async (result) => {
-    const endings = claims.map((claim) => givenEnding(claim, result));
-    if (!open) return;
-    open = false;
-    await Promise.all(claims.map(async (claim, i) => engine.settle(claim, verdicts[i]!, endings[i]!)));
-  };
-  return { ...decision, settle };
-}
-
-export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
-  checkOptionNames("A limiter", options, ["store", "clock", "log"]);
-  if (options.store !== undefined && typeof options.store.take !== "function") {
-    throw new TidegateError("TG_BAD_OPTION", '"store" must come from memoryStore() or redisStore(urlOrClient).');
-  }
-  const engine = new Engine(ruleSet, options);
-
-  const shortcut = new Shortcut(engine);
-  const consume = (target: Target, key?: Key, askOptions?: AskOptions): Eventually<Decision> => {
-    const claims = claimsToConsume(engine, target, key, askOptions);
-    return engine.decide(claims, false, decisionOf);
-  };
+/** `rulesPath` is the absolute path of the file that the rules came from. */
+export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?: string): Limiter {
+  checkOptionNames("A limiter", options, ["store", "name", "clock", "log"]);
+  const { store, reason, trouble, release } = chooseStore(ruleSet, options, rulesPath);
+  const engine = new Engine(ruleSet, { ...options, store }, reason);
+  if (release) engine.cleanUps.push(release);
+  if (trouble) {
+    engine.troubles.set(reason, trouble.message);
+    if (trouble.isNews) engine.warn(trouble.message);
+  } else if (!options.clock) noticeIfMadeAnew(engine, store, options.name);
 
   const limiter: Limiter = {
-    consume(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
-      // Not `async`, which would cost a decision from Redis two more promises.
-      try {
-        return Promise.resolve(
-          (askOptions === undefined ? shortcut.consume(target, key) : undefined) ?? consume(target, key, askOptions),
-        );
-      } catch (error) {
-        return Promise.reject(error as Error);
-      }
+    async consume(...given: CallArguments): Promise<Decision> {
+      const { claims, verdicts } = await turnOf(engine, readCall("consume", given));
+      return decisionOf(claims, verdicts);
     },
-    consumeSync(target: Target, key?: Key, askOptions?: AskOptions): Decision {
-      const decision = askOptions === undefined ? shortcut.consume(target, key) : undefined;
-      if (decision) return decision;
-      if (engine.store.synchronous) return consume(target, key, askOptions) as Decision;
-      throw new TidegateError("TG_NOT_SYNC", 'consumeSync needs the memory store. Use "await limiter.consume(...)".');
+    consumeSync(...given: CallArguments): Decision {
+      const claims = claimsOf(engine, readCall("consumeSync", given));
+      return decisionOf(claims, engine.takeSync(claims));
     },
-    async reserve(target: Target, key?: Key, askOptions?: AskOptions): Promise<Reservation> {
-      return reserve(engine, claimsFor(engine, target, key, askOptions, true));
+    async reserve(...given: CallArguments): Promise<Reservation> {
+      return reservationOf(engine, await turnOf(engine, readCall("reserve", given)));
     },
-    async peek(target: Target, key?: Key, askOptions?: AskOptions): Promise<Decision> {
-      const claims = claimsFor(engine, target, key, askOptions, false);
+    async peek(...given: CallArguments): Promise<Decision> {
+      const claims = claimsOf(engine, readCall("peek", given));
       return decisionOf(claims, await engine.take(claims, true));
     },
-    async reset(name, key): Promise<boolean> {
+    async lock(name: string, key: Key | undefined, duration: unknown): Promise<void> {
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
-      return engine.reset(claim.rule, claim.key, engine.lockouts.keyOf(claim));
+      const durationMs = givenDuration("lock", duration);
+      if (durationMs > MAX_DURATION_MS)
+        throw new TidegateError("TG_BAD_OPTION", "lock: A lockout must end. Give it 3660d at most.");
+      if (durationMs > 0) await engine.lock(claim, durationMs);
+    },
+    async reset(name: string, key?: Key): Promise<boolean> {
+      const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
+      return engine.reset(claim.rule, digestedKey(engine.store, claim.rule, claim.key));
+    },
+    async clear(clearOptions = {}): Promise<void> {
+      checkOptionNames("clear", clearOptions, ["force"]);
+      await engine.clear(clearOptions.force === true);
     },
     update: (config) => engine.replaceRules(readRules(config)),
     on: (name, listener) => engine.events.on(name, listener),
@@ -119,6 +80,9 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions): Limiter {
 }
 
 /** Throws a `RulesError` that lists everything wrong with the rules. */
-export function createLimiter(config: Config, options: LimiterOptions = {}): Limiter {
+export function createLimiter<Name extends string = string>(
+  config: NamedConfig<Name>,
+  options: LimiterOptions = {},
+): Limiter<Name> {
   return limiterFor(readRules(config), options);
 }

@@ -1,4 +1,4 @@
-import type { Verdict } from "../stores/contract.js";
+import type { Verdict } from "../budget/claim.js";
 import type { RuleClaim } from "./claims.js";
 
 /** How a request stands under one rule. */
@@ -25,7 +25,7 @@ export interface Decision {
   remaining: number;
   resetMs: number;
   retryAfterMs: number;
-  /** Redis was away, and `onStoreError` decided. */
+  /** The store was away, and `onStoreError` decided. */
   degraded: boolean;
   rules: RuleFigures[];
 }

@@ -1,38 +1,32 @@
-import { messageOf, TidegateError } from "../errors.js";
+import { uncounted, type Verdict } from "../budget/claim.js";
+import { LEASE_WAIT_MS } from "../budget/leases.js";
+import type { Settle, Take, Time } from "../budget/operation.js";
+import { TidegateError } from "../errors.js";
+import { describeProblem } from "../rules/load/problems.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { andThen, type Eventually } from "../runtime.js";
-import {
-  blankVerdict,
-  type Clock,
-  type LockedKey,
-  type Store,
-  type StoreEvents,
-  type StoreHost,
-  type Verdict,
-} from "../stores/contract.js";
-import { memoryStore } from "../stores/memory/store.js";
+import { type Clock, type Host, type HostedStore, type StoreEvents, timeOn } from "../stores/hosted.js";
 import { printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
-import { Emitter, type KeyEvent, type LimiterEvents, type ReloadEvent } from "./events.js";
-import { describeKey } from "./key.js";
+import { Emitter, type LimiterEvents, type ReloadEvent } from "./events.js";
+import { hostStore } from "./host-store.js";
 import type { LimiterOptions } from "./limiter.js";
-import { Lockouts } from "./lockouts.js";
+import { type DigestedKey, removeLockoutsOf } from "./lockouts.js";
 import type { Ending } from "./outcome.js";
+import { Reporter } from "./reporter.js";
+import type { StoreReason } from "./store-reason.js";
+import { storedClaim, storedRule } from "./stored-claim.js";
+import { WaitingRoom } from "./waiting/waiting-room.js";
 
-/** Hears of every decision. `storeMs` is how long the store took. */
-export interface Observer {
-  observe(claims: readonly RuleClaim[], verdicts: readonly Verdict[], storeMs: number): void;
-}
+const UNLIMITED = uncounted(Infinity);
 
 const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
 
-function keyEvent({ rule, key }: RuleClaim): KeyEvent {
-  return {
-    rule: rule.name,
-    key: describeKey(rule.key, key, true),
-    unmaskedKey: () => describeKey(rule.key, key, false),
-  };
+/** Under `count: failures` most charges in flight are given back, and soon. */
+function advised({ rule }: RuleClaim, verdict: Verdict): Verdict {
+  const isSoonLifted = rule.countsFailures && verdict.liftable && verdict.retryAfterMs > LEASE_WAIT_MS;
+  return isSoonLifted ? { ...verdict, retryAfterMs: Math.max(LEASE_WAIT_MS, verdict.lockedForMs) } : verdict;
 }
 
 function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
@@ -45,17 +39,18 @@ function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
   return changes;
 }
 
-/** The rules in force, their store and their events: what the public limiter and the HTTP layer share. */
-export class Engine implements StoreHost {
+/** The rules in force and their store: what the public limiter and the HTTP layer share. */
+export class Engine implements Host {
   readonly clock: Clock;
-  readonly store: Store;
+  readonly store: HostedStore;
   readonly events: Emitter = new Emitter((topic, message) => {
     this.warnOnce(topic, message);
   });
   /** Run when the limiter closes. */
   readonly cleanUps: (() => void)[] = [];
-  readonly observers: Observer[] = [];
-  readonly lockouts: Lockouts;
+  readonly reporter: Reporter = new Reporter(this);
+  readonly waiting: WaitingRoom;
+  readonly troubles = new Map<string, string>();
   /** Set while the store is away. */
   storeError: Error | undefined;
   /** Set while the rules file is not the one in force. */
@@ -63,23 +58,25 @@ export class Engine implements StoreHost {
   closed = false;
   /** Whether any mount can apply the rules that a `beforeAuth` one leaves. */
   mountedAfterAuth = false;
+  /** Hears of the first claim that this limiter decides. */
+  onFirstClaim: ((claim: RuleClaim) => void) | undefined;
   private readonly log: (message: string) => void;
   private readonly warned = new Set<string>();
 
   constructor(
     public ruleSet: RuleSet,
     options: LimiterOptions,
+    readonly storeReason: StoreReason = "named",
   ) {
     this.clock = createClock(options.clock);
-    this.store = options.store ?? memoryStore();
+    this.store = hostStore(options.store, this.clock);
+    const alarmClock = { now: () => this.clock.now(), isInjected: options.clock !== undefined };
+    this.waiting = new WaitingRoom(this, alarmClock, this.store.isShared);
     this.log =
       options.log ??
       ((message) => {
         console.warn(message);
       });
-    this.lockouts = new Lockouts(this.store, this.clock, (message) => {
-      if (!this.closed) this.warnOnce("index", message);
-    });
     this.events.on("eviction", ({ rule, spent }) => {
       if (spent)
         this.warnOnce(
@@ -99,13 +96,13 @@ export class Engine implements StoreHost {
     });
     this.events.on("reloadError", ({ error }) => (this.reloadError = error));
     this.store.attach(this);
+    this.warnOfRules();
   }
 
   readonly rules = (): readonly Rule[] => this.ruleSet.rules;
 
-  /** Whether anything listens to ordinary decisions. */
-  get isWatched(): boolean {
-    return this.observers.length > 0 || this.events.listeners.denied.length > 0;
+  time(): Time {
+    return timeOn(this.clock);
   }
 
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void {
@@ -127,44 +124,66 @@ export class Engine implements StoreHost {
   }
 
   /** Gives a verdict for each claim, and charges all of them or none. A trial charges and reports nothing. */
-  take(claims: readonly RuleClaim[], trial: boolean): Eventually<Verdict[]> {
-    return this.decide(claims, trial, (_claims, verdicts) => verdicts);
+  take(claims: readonly RuleClaim[], isTrial: boolean): Eventually<readonly Verdict[]> {
+    if (isTrial) return this.ask(claims, "trial");
+    return andThen(this.ask(claims, "whole"), (verdicts) => this.reporter.decided(claims, verdicts));
   }
 
-  /** `take`, with its next step in the same turn: each promise between them would cost as much as the step. */
-  decide<Result>(
-    claims: readonly RuleClaim[],
-    trial: boolean,
-    next: (claims: readonly RuleClaim[], verdicts: Verdict[]) => Result,
-  ): Eventually<Result> {
-    this.checkOpen();
-    const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
-    const startedAt = this.observers.length > 0 ? performance.now() : 0;
-    const taken = limited.length > 0 ? this.store.take(limited, this.clock, trial) : [];
-    if (taken instanceof Promise)
-      return taken.then((verdicts) => next(claims, this.conclude(claims, verdicts, trial, startedAt)));
-    return next(claims, this.conclude(claims, taken, trial, startedAt));
+  /** A take that is not reported as a decision. */
+  ask(claims: readonly RuleClaim[], mode: Take["mode"], marks = false): Eventually<readonly Verdict[]> {
+    return this.askBy((take, time) => this.store.run(take, time), claims, mode, marks);
   }
 
-  /** `key` is unset if only its fingerprint is known. Gives whether it had any usage or lockout. */
-  async reset(rule: Rule, key: string | undefined, locked: LockedKey): Promise<boolean> {
-    this.checkOpen();
-    const { store, clock } = this;
-    const cleared = key === undefined ? store.resetFingerprint(rule, locked.key, clock) : store.reset(rule, key, clock);
-    return (await Promise.all([cleared, rule.lockoutMs > 0 && this.lockouts.remove(locked)]))[0];
+  takeSync(claims: readonly RuleClaim[]): readonly Verdict[] {
+    const { takeSync } = this.store;
+    if (takeSync) return this.reporter.decided(claims, this.askBy(takeSync, claims, "whole", false) as Verdict[]);
+    throw new TidegateError(
+      "TG_NOT_SYNC",
+      'consumeSync needs the memory store or SQLite. Use "await limiter.consume(...)".',
+    );
   }
 
   /** Never fails: the work is already done, and a charge that cannot be settled simply stands. */
   settle(claim: RuleClaim, verdict: Verdict, { cost, effect }: Ending): Eventually<void> {
     // A shadow claim that did not fit was not charged.
     if (this.closed || !isLimited(claim) || verdict.retryAfterMs > 0) return;
-    const settled = andThen(this.store.settle({ claim, verdict, cost, effect }, this.clock), (lockedForMs) => {
-      this.reportLockout(claim, lockedForMs);
+    const stored = storedClaim(claim, this.store);
+    const settlement: Settle = { kind: "settle", claim: stored, verdict, cost, effect };
+    return andThen(this.store.run(settlement, this.time()), ([after]) => {
+      this.reporter.lockout(claim, after!);
+      this.waiting.wake(claim);
     });
-    if (!(settled instanceof Promise)) return;
-    return settled.catch((error: unknown) => {
-      this.warnOnce("settle", `A charge could not be settled: ${printable(messageOf(error))}`);
-    });
+  }
+
+  async lock(claim: RuleClaim, durationMs: number): Promise<void> {
+    this.checkOpen();
+    const budget = { rule: storedRule(claim.rule), key: this.store.digest(claim.key) };
+    const [verdict] = await this.store.run({ kind: "lock", budget, durationMs }, this.time());
+    this.reporter.lockout(claim, verdict!);
+    this.waiting.wake(claim);
+  }
+
+  /** How a key stands, under no limit. `digest` is the store's form of the key. */
+  async read(rule: Rule, digest: string): Promise<Verdict> {
+    return this.look("read", rule, digest);
+  }
+
+  /** Gives whether the key had any usage or lockout. */
+  async reset(rule: Rule, key: DigestedKey): Promise<boolean> {
+    const { used, lockedForMs } = await this.look("reset", rule, key.key);
+    this.waiting.wakeWhere((claim) => claim.rule.id === rule.id && this.store.digest(claim.key) === key.key);
+    if (lockedForMs > 0 || rule.lockoutMs > 0) await this.reporter.lockoutLifted(key);
+    return used + lockedForMs > 0;
+  }
+
+  async clear(force: boolean): Promise<void> {
+    this.checkOpen();
+    const { store } = this;
+    const { rules } = this.ruleSet;
+    await store.clear(rules.map(storedRule), force);
+    this.waiting.wakeWhere(() => true);
+    const ruleIds = new Set(rules.map(({ id }) => store.digest(id)));
+    if (store.board) await removeLockoutsOf(store.board, ruleIds, this.time());
   }
 
   replaceRules(ruleSet: RuleSet): ReloadEvent {
@@ -173,13 +192,16 @@ export class Engine implements StoreHost {
     this.ruleSet = ruleSet;
     this.reloadError = undefined;
     this.store.attach(this);
+    this.warnOfRules();
     this.events.emit("reload", changes);
+    this.waiting.lineUpAgain();
     return changes;
   }
 
   async close(): Promise<void> {
     if (this.closed) return;
     this.closed = true;
+    this.waiting.close();
     for (const cleanUp of this.cleanUps) cleanUp();
     await this.store.detach(this);
   }
@@ -189,42 +211,38 @@ export class Engine implements StoreHost {
       throw new TidegateError("TG_CLOSED", "This limiter is closed. Close the server first, then the limiter.");
   }
 
-  private conclude(claims: readonly RuleClaim[], taken: Verdict[], trial: boolean, startedAt: number): Verdict[] {
-    let next = 0;
-    const verdicts =
-      taken.length === claims.length
-        ? taken
-        : claims.map((claim) => (isLimited(claim) ? taken[next++]! : { ...blankVerdict(), remaining: Infinity }));
-    if (trial) return verdicts;
-    if (startedAt > 0 && claims.length > 0) {
-      const storeMs = performance.now() - startedAt;
-      for (const observer of this.observers) observer.observe(claims, verdicts, storeMs);
-    }
-    this.report(claims, verdicts);
-    return verdicts;
+  private warnOfRules(): void {
+    for (const warning of this.ruleSet.warnings) this.warn(`In the rules, ${describeProblem(warning)}`);
   }
 
-  private report(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
-    for (let i = 0; i < claims.length; i++) {
-      const claim = claims[i]!;
-      const { retryAfterMs, lockedForMs, fallback } = verdicts[i]!;
-      if (retryAfterMs === 0) continue;
-      const name = claim.rule.shadow ? "shadowDenied" : "denied";
-      if (this.events.listeners[name].length > 0) {
-        this.events.emit(name, {
-          ...keyEvent(claim),
-          limit: claim.limit,
-          retryAfterMs,
-          degraded: fallback !== undefined,
-        });
-      }
-      this.reportLockout(claim, lockedForMs);
+  private askBy(
+    run: (take: Take, time: Time) => Eventually<readonly Verdict[]>,
+    claims: readonly RuleClaim[],
+    mode: Take["mode"],
+    marks: boolean,
+  ): Eventually<readonly Verdict[]> {
+    this.checkOpen();
+    if (this.onFirstClaim && claims[0]) {
+      this.onFirstClaim(claims[0]);
+      this.onFirstClaim = undefined;
     }
+    const limited = claims.filter(isLimited).map((claim) => storedClaim(claim, this.store));
+    const startedAt = mode !== "trial" && this.reporter.observers.length > 0 ? performance.now() : undefined;
+    return andThen(
+      limited.length > 0 ? run({ kind: "take", claims: limited, mode, marks }, this.time()) : [],
+      (stored) => {
+        let next = 0;
+        const verdicts = claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
+        if (startedAt !== undefined && claims.length > 0)
+          this.reporter.storeAnswered(verdicts, performance.now() - startedAt);
+        return verdicts;
+      },
+    );
   }
 
-  private reportLockout(claim: RuleClaim, durationMs: number): void {
-    if (durationMs === 0 || claim.rule.shadow) return;
-    void this.lockouts.add(claim, durationMs);
-    if (this.events.listeners.lockout.length > 0) this.events.emit("lockout", { ...keyEvent(claim), durationMs });
+  private look(kind: "read" | "reset", rule: Rule, digest: string): Eventually<Verdict> {
+    this.checkOpen();
+    const verdicts = this.store.run({ kind, budget: { rule: storedRule(rule), key: digest } }, this.time());
+    return andThen(verdicts, ([verdict]) => verdict!);
   }
 }

@@ -1,6 +1,6 @@
 import { messageOf, TidegateError } from "../errors.js";
-import { show, suggest } from "../rules/problems.js";
-import type { StoreEvents } from "../stores/contract.js";
+import { show, suggest } from "../rules/load/problems.js";
+import type { StoreEvents } from "../stores/hosted.js";
 import { printable } from "../text.js";
 
 export interface KeyEvent {
@@ -20,6 +20,13 @@ export interface LockoutEvent extends KeyEvent {
   durationMs: number;
 }
 
+/** Its rule and key are those that first held the caller up. */
+export interface WaitEvent extends KeyEvent {
+  waitedMs: number;
+  /** `left` is an abort or a hang-up. */
+  outcome: "allowed" | "denied" | "left";
+}
+
 /** Rule names. A `restarted` rule was edited in a way that starts its counts afresh. */
 export interface ReloadEvent {
   added: string[];
@@ -33,6 +40,8 @@ export interface LimiterEvents extends StoreEvents {
   denied: DenialEvent;
   shadowDenied: DenialEvent;
   lockout: LockoutEvent;
+  /** Once for each caller who was held, when its wait ends. */
+  waited: WaitEvent;
   reload: ReloadEvent;
   /** An edit of the rules file was refused. The last good rules stay. */
   reloadError: { error: Error };
@@ -45,6 +54,7 @@ export class Emitter {
     denied: [],
     shadowDenied: [],
     lockout: [],
+    waited: [],
     eviction: [],
     reload: [],
     reloadError: [],

@@ -1,10 +1,12 @@
 import type { Attribute } from "../rules/attribute.js";
+import { SOURCES } from "../rules/sources.js";
 import { printable, shorten } from "../text.js";
 
 // A key is its parts joined. Redis keys are digests of this text, so its form is part of their format.
 
 const MARK = "\0";
 const STAND_IN = `${MARK}@`;
+const PREFLIGHT = `${MARK}?`;
 
 /** A value as a part of a key. It never equals a stand-in. */
 export function valuePart(text: string): string {
@@ -27,7 +29,13 @@ export function joinParts(parts: readonly string[]): string {
   return key;
 }
 
+/** The key under which a client's CORS preflights are counted apart. It has the same parts, and equals no client's key. */
+export function preflightKey(key: string): string {
+  return PREFLIGHT + key;
+}
+
 export function splitKey(key: string, count: number): string[] {
+  if (key.startsWith(PREFLIGHT)) return splitKey(key.slice(PREFLIGHT.length), count);
   if (count === 1) return [key];
   const parts: string[] = [];
   for (let at = 0; parts.length < count;) {
@@ -44,16 +52,17 @@ function mask(text: string): string {
   return `${text.slice(0, text.length < 3 ? 0 : Math.max(1, shown))}***${shown > 0 ? text.slice(-shown) : ""}`;
 }
 
-const SECRET_SOURCES = ["header", "query", "body", "custom"];
-
-/** A key's values by attribute. Masked, they are fit for a log or a page. */
+/** A key's values by attribute, and `request` for a budget of preflights. Masked, they are fit for a log or a page. */
 export function describeKey(attributes: readonly Attribute[], key: string, masked: boolean): Record<string, string> {
   const parts = splitKey(key, attributes.length);
   const describePart = (part: string, { source }: Attribute): string => {
     if (isStandIn(part)) return `(absent, from ${printable(part.slice(STAND_IN.length))})`;
     const text = part.startsWith(MARK) ? part.slice(1) : part;
     if (!masked) return text;
-    return printable(SECRET_SOURCES.includes(source) ? mask(text) : shorten(text, 200));
+    return printable(SOURCES[source].masked ? mask(text) : shorten(text, 200));
   };
-  return Object.fromEntries(attributes.map((attribute, i) => [attribute.name, describePart(parts[i]!, attribute)]));
+  const values = Object.fromEntries(
+    attributes.map((attribute, i) => [attribute.name, describePart(parts[i]!, attribute)]),
+  );
+  return key.startsWith(PREFLIGHT) ? { ...values, request: "preflight" } : values;
 }

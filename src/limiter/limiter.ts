@@ -1,7 +1,8 @@
-import type { AttributeName, AttributeValue, Config } from "../rules/config.js";
+import type { AttributeName, AttributeValue, Config, Duration } from "../rules/load/config.js";
 import type { Store } from "../stores/contract.js";
 import type { Decision } from "./decision.js";
 import type { LimiterEvents, Listener, ReloadEvent } from "./events.js";
+import type { RuleName } from "./rule-name.js";
 
 export type KeyPart = string | number | bigint;
 
@@ -15,58 +16,98 @@ export interface AskOptions {
   attributes?: Readonly<Partial<Record<AttributeName, AttributeValue | readonly AttributeValue[] | undefined>>>;
 }
 
-export interface Ask extends AskOptions {
-  rule: string;
+export interface Ask<Name extends string = string> extends AskOptions {
+  rule: Name;
   /** Not needed for a rule with `key: []`. */
   key?: Key;
+}
+
+export interface WaitOptions {
+  /** How long to wait for a turn: a duration, milliseconds or `Infinity`. Default: each rule's `wait`. */
+  wait?: Duration | number | undefined;
+  /** Ends the wait. The call then rejects with the signal's reason, and has spent nothing. */
+  signal?: AbortSignal | undefined;
 }
 
 /** How reserved work ended, for rules with `count: failures` or `clearOnSuccess`. */
 export type Outcome = "success" | "failure" | "error";
 
+/** The true cost under each rule that is named. `undefined` keeps what was reserved. */
+export type CostsByRule = Readonly<Record<string, number | undefined>>;
+
 export interface Reservation extends Decision {
   /**
-   * Ends the reservation and frees its slots. Takes the true cost (0 refunds; more than was reserved
-   * is charged in full; the default is what was reserved), or an outcome. Does nothing if denied or settled.
+   * Ends the reservation and its leases. Takes the true cost (0 refunds; more than was reserved
+   * is charged in full; the default is what was reserved), costs by rule, or an outcome.
+   * Does nothing if denied or settled.
    */
-  settle(result?: number | Outcome): Promise<void>;
+  settle(result?: number | CostsByRule | Outcome): Promise<void>;
 }
 
 export interface LimiterOptions {
-  /** Default: `memoryStore()`. */
+  /** Default: SQLite where memory would give a wrong answer, and otherwise memory. See docs/sqlite.md. */
   store?: Store | undefined;
-  /** Epoch milliseconds. Redis keeps its own time. */
+  /** By this the default store finds the limiter's counts again, wherever the program and its rules move. */
+  name?: string | undefined;
+  /** Epoch milliseconds. A store with a clock of its own goes by that. */
   clock?: (() => number) | undefined;
   /** Receives warnings. Default: `console.warn`. */
   log?: ((message: string) => void) | undefined;
 }
 
-export interface Limiter {
-  /** Spends from a key's budget if the cost fits. A denial is a value; only misuse rejects. */
-  consume(rule: string, key?: Key, options?: AskOptions): Promise<Decision>;
-  /** Spends from all of the budgets, or none. */
-  consume(asks: readonly Ask[]): Promise<Decision>;
+export interface ClearOptions {
+  /** Needed on Redis and PostgreSQL, where the counts may be those of a live service. */
+  force?: boolean | undefined;
+}
 
-  /** `consume` without a promise, for the memory store. */
-  consumeSync(rule: string, key?: Key, options?: AskOptions): Decision;
-  consumeSync(asks: readonly Ask[]): Decision;
+/** `Name` is the names of its rules, where the compiler knows them. Plain `Limiter` takes any. */
+export interface Limiter<Name extends string = string> {
+  /** Spends from a key's budget if the cost fits. A denial is a value; only misuse rejects. */
+  consume<Given extends string>(
+    rule: RuleName<Given, Name>,
+    key?: Key,
+    options?: AskOptions & WaitOptions,
+  ): Promise<Decision>;
+  /** Spends from all of the budgets, or none. */
+  consume<Given extends string>(asks: readonly Ask<RuleName<Given, Name>>[], options?: WaitOptions): Promise<Decision>;
+
+  /** `consume` without a promise, for the memory store and SQLite. It never waits. */
+  consumeSync<Given extends string>(rule: RuleName<Given, Name>, key?: Key, options?: AskOptions): Decision;
+  consumeSync<Given extends string>(asks: readonly Ask<RuleName<Given, Name>>[]): Decision;
 
   /** `consume`, for work whose true cost or outcome is known afterwards. */
-  reserve(rule: string, key?: Key, options?: AskOptions): Promise<Reservation>;
-  reserve(asks: readonly Ask[]): Promise<Reservation>;
+  reserve<Given extends string>(
+    rule: RuleName<Given, Name>,
+    key?: Key,
+    options?: AskOptions & WaitOptions,
+  ): Promise<Reservation>;
+  reserve<Given extends string>(
+    asks: readonly Ask<RuleName<Given, Name>>[],
+    options?: WaitOptions,
+  ): Promise<Reservation>;
 
   /** What `consume` would decide, spending nothing. */
-  peek(rule: string, key?: Key, options?: AskOptions): Promise<Decision>;
-  peek(asks: readonly Ask[]): Promise<Decision>;
+  peek<Given extends string>(rule: RuleName<Given, Name>, key?: Key, options?: AskOptions): Promise<Decision>;
+  peek<Given extends string>(asks: readonly Ask<RuleName<Given, Name>>[]): Promise<Decision>;
+
+  /** Shuts a key out for a duration or milliseconds, under any rule. It never shortens a lockout. */
+  lock<Given extends string>(
+    rule: RuleName<Given, Name>,
+    key: Key | undefined,
+    duration: Duration | number,
+  ): Promise<void>;
 
   /** Forgets a key's usage and lockout. Resolves to whether it had any. */
-  reset(rule: string, key?: Key): Promise<boolean>;
+  reset<Given extends string>(rule: RuleName<Given, Name>, key?: Key): Promise<boolean>;
+
+  /** Forgets every count and lockout of the rules in force. For an app's own tests. */
+  clear(options?: ClearOptions): Promise<void>;
 
   /** Replaces the rules, whole or not at all. Counts survive. */
   update(config: Config): ReloadEvent;
 
   /** Returns a function that removes the listener. */
-  on<Name extends keyof LimiterEvents>(name: Name, listener: Listener<Name>): () => void;
+  on<Event extends keyof LimiterEvents>(name: Event, listener: Listener<Event>): () => void;
 
   close(): Promise<void>;
 }

@@ -1,50 +1,58 @@
-import { messageOf } from "../errors.js";
-import { putLatest } from "../runtime.js";
-import { type Clock, type LockedKey, MAX_KEPT_KEY_LENGTH, type Store } from "../stores/contract.js";
-import { detach, printable } from "../text.js";
-import type { RuleClaim } from "./claims.js";
+import type { Time } from "../budget/operation.js";
+import type { Rule } from "../rules/rule.js";
+import { type Board, MAX_BOARD_ENTRIES } from "../stores/contract.js";
+import type { HostedStore } from "../stores/hosted.js";
 import { splitKey } from "./key.js";
 
-const MAX_CLAIMS_KEPT = 1000;
+// Lockouts go on the board, so that the console can find one from a single part of its key.
 
-/** Keeps the store's index of lockouts up to date. A failure there is worth a warning, and no more. */
-export class Lockouts {
-  /** The claims behind the latest lockouts that started here. A shared index holds no key's text. */
-  private readonly claims = new Map<string, RuleClaim>();
+const TOPIC = "lockouts";
+/** Few enough for a store to answer within its timeout. */
+const REMOVALS_AT_ONCE = 50;
+/** A longer key is limited like any other, but is left out of the records that keep a key's text. */
+export const MAX_KEPT_KEY_LENGTH = 1024;
 
-  constructor(
-    private readonly store: Store,
-    private readonly clock: Clock,
-    private readonly warn: (message: string) => void,
-  ) {}
+/** A rule's id, a key and the key's parts, each as the store's digest of it. */
+export interface DigestedKey {
+  readonly ruleId: string;
+  readonly key: string;
+  readonly parts: readonly string[];
+}
 
-  keyOf({ rule, key }: RuleClaim): LockedKey {
-    const fingerprint = (text: string): string => this.store.fingerprint(text);
-    return {
-      ruleId: fingerprint(rule.id),
-      key: fingerprint(key),
-      parts: splitKey(key, rule.key.length).map(fingerprint),
-    };
-  }
-
-  claimBehind({ ruleId, key }: LockedKey): RuleClaim | undefined {
-    return this.claims.get(ruleId + key);
-  }
-
-  async add(claim: RuleClaim, durationMs: number): Promise<void> {
-    const locked = this.keyOf(claim);
-    if (claim.key.length <= MAX_KEPT_KEY_LENGTH) {
-      putLatest(this.claims, detach(locked.ruleId + locked.key), { ...claim, key: detach(claim.key) }, MAX_CLAIMS_KEPT);
-    }
-    await Promise.resolve(this.store.lockouts.add(locked, durationMs, this.clock)).catch(this.report);
-  }
-
-  async remove(locked: LockedKey): Promise<void> {
-    this.claims.delete(locked.ruleId + locked.key);
-    await Promise.resolve(this.store.lockouts.remove(locked)).catch(this.report);
-  }
-
-  private readonly report = (error: unknown): void => {
-    this.warn(`The index of lockouts could not be updated: ${printable(messageOf(error))}`);
+export function digestedKey(store: HostedStore, rule: Rule, key: string): DigestedKey {
+  return {
+    ruleId: store.digest(rule.id),
+    key: store.digest(key),
+    parts: splitKey(key, rule.key.length).map((part) => store.digest(part)),
   };
+}
+
+/** Words with spaces between. A store without digests has keys that hold spaces, so those are escaped. */
+function textOf({ ruleId, key, parts }: DigestedKey): string {
+  return [ruleId, key, ...parts].map((word) => word.replaceAll("%", "%25").replaceAll(" ", "%20")).join(" ");
+}
+
+function keyIn(text: string): DigestedKey {
+  const [ruleId = "", key = "", ...parts] = text.split(" ").map(decodeURIComponent);
+  return { ruleId, key, parts };
+}
+
+export async function postLockout(board: Board, key: DigestedKey, expiresInMs: number, time: Time): Promise<void> {
+  if (key.key.length <= MAX_KEPT_KEY_LENGTH) await board.post(TOPIC, { text: textOf(key), expiresInMs }, time);
+}
+
+export async function removeLockout(board: Board, key: DigestedKey, time: Time): Promise<void> {
+  await board.remove(TOPIC, textOf(key), time);
+}
+
+/** `ruleIds` are digests. */
+export async function removeLockoutsOf(board: Board, ruleIds: ReadonlySet<string>, time: Time): Promise<void> {
+  const keys = (await listLockouts(board, MAX_BOARD_ENTRIES, time)).filter(({ ruleId }) => ruleIds.has(ruleId));
+  while (keys.length > 0)
+    await Promise.all(keys.splice(0, REMOVALS_AT_ONCE).map((key) => removeLockout(board, key, time)));
+}
+
+/** Those that last longest first. */
+export async function listLockouts(board: Board, most: number, time: Time): Promise<DigestedKey[]> {
+  return (await board.list(TOPIC, most, time)).map(({ text }) => keyIn(text));
 }

@@ -1,18 +1,21 @@
+import type { Settle } from "../budget/operation.js";
 import { TidegateError } from "../errors.js";
-import { show } from "../rules/problems.js";
-import type { Settlement } from "../stores/contract.js";
+import { isMap, show, suggest } from "../rules/load/problems.js";
 import { checkCost, type RuleClaim } from "./claims.js";
 import { isStandIn, splitKey } from "./key.js";
-import type { Outcome } from "./limiter.js";
+import type { CostsByRule, Outcome } from "./limiter.js";
 
 /** What is to become of a charge. */
-export type Ending = Pick<Settlement, "cost" | "effect">;
+export type Ending = Pick<Settle, "cost" | "effect">;
 
 export const GIVE_BACK: Ending = { cost: 0, effect: "none" };
 
-/** `neutral` is an answer that is no failure, yet not a success that may clear a count. */
-export function endingOf({ rule, key, cost }: RuleClaim, outcome: Outcome | "neutral"): Ending {
-  if (outcome === "error") return { cost, effect: "none" };
+/** A `neutral` answer is no failure, yet no success that may clear a count. After a hang-up, the outcome is `unknown`. */
+export type FullOutcome = Outcome | "neutral" | "unknown";
+
+export function endingOf({ rule, key, cost }: RuleClaim, outcome: FullOutcome): Ending {
+  if (rule.countsSuccesses && (outcome === "error" || outcome === "failure")) return GIVE_BACK;
+  if (outcome === "error" || outcome === "unknown") return { cost, effect: "none" };
   if (outcome === "failure") return { cost, effect: rule.countsFailures ? "fail" : "none" };
   // Where the address stood in for the account, the count holds guesses at other people's accounts.
   if (outcome === "success" && rule.clearOnSuccess && !splitKey(key, rule.key.length).some(isStandIn)) {
@@ -27,9 +30,27 @@ export function givenEnding(claim: RuleClaim, result: unknown = claim.cost): End
   if (typeof result === "string") {
     throw new TidegateError(
       "TG_BAD_COST",
-      `settle takes a cost, "success", "failure" or "error", not ${show(result)}.`,
+      `settle takes a cost, costs by rule, "success", "failure" or "error", not ${show(result)}.`,
     );
   }
   const cost = checkCost(result);
   return { cost, effect: claim.rule.countsFailures && cost > 0 ? "fail" : "none" };
+}
+
+export function isByRule(result: unknown): result is CostsByRule {
+  return isMap(result);
+}
+
+/** Checks them all before any is settled. */
+export function givenCosts(costs: CostsByRule, ruleNames: readonly string[]): Map<string, number> {
+  const checked = new Map<string, number>();
+  for (const [name, cost] of Object.entries(costs)) {
+    if (!ruleNames.includes(name))
+      throw new TidegateError(
+        "TG_UNKNOWN_RULE",
+        `There is no rule named ${show(name)} to settle. ${suggest(name, ruleNames)}`,
+      );
+    if (cost !== undefined) checked.set(name, checkCost(cost));
+  }
+  return checked;
 }

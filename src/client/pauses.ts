@@ -1,0 +1,74 @@
+import { LruMap } from "toad-cache";
+import { idOf } from "../budget/claim.js";
+import type { RuleClaim } from "../limiter/claims.js";
+import type { Engine } from "../limiter/engine.js";
+import { binds } from "../limiter/waiting/waiter.js";
+import { retryAfterMs } from "./retry-after.js";
+
+const FIRST_PAUSE_MS = 1000;
+const LONGEST_PAUSE_MS = 3_600_000;
+const MAX_KEYS_BACKING_OFF = 10_000;
+
+interface BackOff {
+  readonly lengthMs: number;
+  /** The answer to a call that was sent by then is old news: it neither doubles the length nor starts it over. */
+  readonly since: number;
+}
+
+/** A rule with `key: []` may span providers, so one provider's refusal locks it only if there is no other. */
+function claimsToLock(claims: readonly RuleClaim[]): RuleClaim[] {
+  const enforced = claims.filter(binds);
+  const keyed = enforced.filter(({ rule }) => rule.key.length > 0);
+  return keyed.length > 0 ? keyed : enforced;
+}
+
+/** Locks a call's keys when the provider says to slow down. */
+export class Pauses {
+  private readonly backOffs = new LruMap<BackOff>(MAX_KEYS_BACKING_OFF);
+
+  constructor(private readonly engine: Engine) {}
+
+  /** Hears of a response to a call that left at `sentAt`. Gives the length of the lock, if it made one. */
+  async after(
+    { status, headers }: Response,
+    claims: readonly RuleClaim[],
+    sentAt: number,
+  ): Promise<number | undefined> {
+    const { engine } = this;
+    const toLock = claimsToLock(claims);
+    const toldMs = status === 429 || status === 503 ? retryAfterMs(headers, engine.clock.wall()) : undefined;
+    if (status !== 429 && toldMs === undefined) {
+      if (status < 500) for (const claim of toLock) this.startOver(idOf(claim), sentAt);
+      return undefined;
+    }
+    if (toLock.length === 0 || engine.closed) return undefined;
+    const lock = async (claim: RuleClaim): Promise<number> => {
+      // To be told 0 each time would mean sending without a break.
+      const lengthMs = toldMs ? Math.min(toldMs, LONGEST_PAUSE_MS) : this.backOff(idOf(claim), sentAt);
+      await engine.lock(claim, lengthMs);
+      return lengthMs;
+    };
+    return Math.max(...(await Promise.all(toLock.map(lock))));
+  }
+
+  private backOff(id: string, sentAt: number): number {
+    const last = this.backOffs.get(id);
+    if (last && sentAt <= last.since) return last.lengthMs;
+    const lengthMs = last ? Math.min(last.lengthMs * 2, LONGEST_PAUSE_MS) : FIRST_PAUSE_MS;
+    this.backOffs.set(id, { lengthMs, since: this.engine.clock.now() });
+    return lengthMs;
+  }
+
+  private startOver(id: string, sentAt: number): void {
+    const last = this.backOffs.get(id);
+    if (last && sentAt > last.since) this.backOffs.delete(id);
+  }
+}
+
+const byEngine = new WeakMap<Engine, Pauses>();
+
+/** One for each limiter, since an app may make a `pacedFetch` for each call. */
+export function pausesOf(engine: Engine): Pauses {
+  if (!byEngine.has(engine)) byEngine.set(engine, new Pauses(engine));
+  return byEngine.get(engine)!;
+}

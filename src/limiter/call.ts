@@ -1,0 +1,96 @@
+import { checkOptionNames, TidegateError } from "../errors.js";
+import { show } from "../rules/load/problems.js";
+import { readDuration } from "../rules/load/read-duration.js";
+import { needsSettling } from "../rules/rule.js";
+import { andThen, type Eventually } from "../runtime.js";
+import { ASK_OPTIONS, givenClaim, givenClaims } from "./by-hand.js";
+import type { RuleClaim } from "./claims.js";
+import type { Engine } from "./engine.js";
+import type { Ask, AskOptions, Key, WaitOptions } from "./limiter.js";
+import { watchSignal } from "./waiting/signals.js";
+import { canWait, type Turn } from "./waiting/waiter.js";
+
+const WAIT_OPTIONS = ["wait", "signal"];
+const ALL_OPTIONS = [...ASK_OPTIONS, ...WAIT_OPTIONS];
+
+/** A rule with its key and options, or a list with its options. */
+export type CallArguments = [
+  target: string | readonly Ask[],
+  keyOrOptions?: Key | WaitOptions,
+  options?: AskOptions & WaitOptions,
+];
+
+/** A call on one of the limiter's methods. */
+export interface Call {
+  readonly method: "consume" | "consumeSync" | "reserve" | "peek";
+  readonly target: string | readonly Ask[];
+  readonly key: Key | undefined;
+  readonly options: (AskOptions & WaitOptions) | undefined;
+}
+
+/** Reads a duration such as "30s", or milliseconds. */
+export function givenDuration(name: string, value: unknown): number {
+  const refuse = (message: string): never => {
+    throw new TidegateError("TG_BAD_OPTION", `${name}: ${message}`);
+  };
+  if (typeof value === "string") return readDuration(value, refuse)!;
+  if (typeof value === "number" && value >= 0) return Math.ceil(value);
+  return refuse(`Expected a duration such as "30s", or milliseconds from 0, but got ${show(value)}.`);
+}
+
+export function readCall(method: Call["method"], [target, second, third]: CallArguments): Call {
+  const mayWait = method === "consume" || method === "reserve";
+  if (!Array.isArray(target)) {
+    if (third !== undefined)
+      checkOptionNames(`${method} on rule ${show(target)}`, third, mayWait ? ALL_OPTIONS : ASK_OPTIONS);
+    return { method, target, key: second as Key | undefined, options: third };
+  }
+  const isOptions = mayWait && typeof second === "object" && !Array.isArray(second);
+  if ((second !== undefined && !isOptions) || third !== undefined)
+    throw new TidegateError(
+      "TG_BAD_OPTION",
+      "With a list, each item carries its own key, cost and attributes. consume and reserve take wait and signal second.",
+    );
+  if (isOptions) checkOptionNames(`${method} with a list`, second, WAIT_OPTIONS);
+  return { method, target, key: undefined, options: second as WaitOptions | undefined };
+}
+
+export function claimsOf({ ruleSet, clock }: Engine, { method, target, key, options }: Call): RuleClaim[] {
+  const held = method === "reserve";
+  const claims = Array.isArray(target)
+    ? givenClaims(ruleSet, target as readonly Ask[], clock, held)
+    : [givenClaim(ruleSet, target as string, key, options, clock, held)];
+  const unsettled = held || method === "peek" ? undefined : claims.find(({ rule }) => needsSettling(rule));
+  if (!unsettled) return claims;
+  throw new TidegateError(
+    "TG_NEEDS_RESERVE",
+    `Rule "${unsettled.rule.name}" must learn how the work ends. Call reserve, then settle.`,
+  );
+}
+
+/** A caller may reuse its options, or a list's items, for the next call while this one waits. */
+function copyOf(call: Call): Call {
+  const { target, options } = call;
+  return typeof target === "string"
+    ? { ...call, options: options && { ...options } }
+    : { ...call, target: target.map((ask) => ({ ...ask })) };
+}
+
+/** Decides a call, once its turn has come if it may wait. */
+export function turnOf(engine: Engine, call: Call): Eventually<Required<Turn>> {
+  const { wait, signal } = call.options ?? {};
+  const waitMs = wait === undefined ? undefined : givenDuration("wait", wait);
+  if (signal !== undefined && typeof (signal as Partial<AbortSignal> | null)?.throwIfAborted !== "function")
+    throw new TidegateError("TG_BAD_OPTION", '"signal" must be an AbortSignal, such as a controller\'s signal.');
+  const claims = claimsOf(engine, call);
+  signal?.throwIfAborted();
+  if (!canWait({ waitMs }, claims)) return andThen(engine.take(claims, false), (verdicts) => ({ claims, verdicts }));
+
+  engine.checkOpen();
+  const kept = copyOf(call);
+  const patience = { waitMs, watch: signal && watchSignal(signal), remake: () => claimsOf(engine, kept) };
+  return andThen(engine.waiting.enter(claims, patience), ({ claims, verdicts }) => {
+    if (verdicts) return { claims, verdicts };
+    throw signal!.reason;
+  });
+}

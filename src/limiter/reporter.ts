@@ -1,0 +1,95 @@
+import { isGranted, type Verdict } from "../budget/claim.js";
+import type { Time } from "../budget/operation.js";
+import { messageOf } from "../errors.js";
+import type { HostedStore } from "../stores/hosted.js";
+import { printable } from "../text.js";
+import type { RuleClaim } from "./claims.js";
+import type { Emitter, KeyEvent } from "./events.js";
+import { describeKey } from "./key.js";
+import { type DigestedKey, digestedKey, postLockout, removeLockout } from "./lockouts.js";
+
+export interface Observer {
+  /** Hears of every decision. */
+  observe(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void;
+  /** Hears of every answer from the store. A caller who waits may get several. */
+  observeStore?(verdicts: readonly Verdict[], storeMs: number): void;
+  observeLockout?(claim: RuleClaim, durationMs: number): void;
+}
+
+/** What the reporter needs of the engine. */
+interface Reported {
+  readonly events: Emitter;
+  readonly store: HostedStore;
+  readonly closed: boolean;
+  time(): Time;
+  warnOnce(topic: string, message: string): void;
+}
+
+function keyEvent({ rule, key }: RuleClaim): KeyEvent {
+  return {
+    rule: rule.name,
+    key: describeKey(rule.key, key, true),
+    unmaskedKey: () => describeKey(rule.key, key, false),
+  };
+}
+
+/** Tells observers, listeners and the board what a limiter has done. */
+export class Reporter {
+  readonly observers: Observer[] = [];
+
+  constructor(private readonly engine: Reported) {}
+
+  storeAnswered(verdicts: readonly Verdict[], storeMs: number): void {
+    for (const observer of this.observers) observer.observeStore?.(verdicts, storeMs);
+  }
+
+  /** Gives the verdicts back. */
+  decided(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): readonly Verdict[] {
+    const { events } = this.engine;
+    for (const observer of this.observers) observer.observe(claims, verdicts);
+    for (const [i, claim] of claims.entries()) {
+      const { retryAfterMs, fallback } = verdicts[i]!;
+      if (retryAfterMs === 0) continue;
+      const name = claim.rule.shadow ? "shadowDenied" : "denied";
+      if (events.listeners[name].length > 0)
+        events.emit(name, { ...keyEvent(claim), limit: claim.limit, retryAfterMs, degraded: fallback !== undefined });
+      this.lockout(claim, verdicts[i]!);
+    }
+    return verdicts;
+  }
+
+  /** There are no verdicts for a caller who left. */
+  waited(
+    heldBy: RuleClaim,
+    waitedMs: number,
+    claims: readonly RuleClaim[],
+    verdicts: readonly Verdict[] | undefined,
+  ): void {
+    const { events } = this.engine;
+    if (events.listeners.waited.length === 0) return;
+    const outcome = !verdicts ? "left" : isGranted(claims, verdicts) ? "allowed" : "denied";
+    events.emit("waited", { ...keyEvent(heldBy), waitedMs, outcome });
+  }
+
+  /** Does nothing unless the verdict starts one. */
+  lockout(claim: RuleClaim, { startsLockout, lockedForMs: durationMs }: Verdict): void {
+    if (!startsLockout || claim.rule.shadow) return;
+    const { store, events, closed } = this.engine;
+    if (store.board && !closed)
+      postLockout(store.board, digestedKey(store, claim.rule, claim.key), durationMs, this.engine.time()).catch(
+        this.warnOfBoard,
+      );
+    for (const observer of this.observers) observer.observeLockout?.(claim, durationMs);
+    if (events.listeners.lockout.length > 0) events.emit("lockout", { ...keyEvent(claim), durationMs });
+  }
+
+  async lockoutLifted(key: DigestedKey): Promise<void> {
+    const { board } = this.engine.store;
+    if (board) await removeLockout(board, key, this.engine.time()).catch(this.warnOfBoard);
+  }
+
+  private readonly warnOfBoard = (error: unknown): void => {
+    if (!this.engine.closed)
+      this.engine.warnOnce("board", `The list of lockouts could not be updated: ${printable(messageOf(error))}`);
+  };
+}

@@ -1,0 +1,72 @@
+import type { Attribute } from "../rules/attribute.js";
+import { clauseAt, type Place, valueAt } from "../rules/matcher.js";
+import type { Rule } from "../rules/rule.js";
+import { keyTextOf, matcherTextOf, plainText, SOURCES, textOf } from "../rules/sources.js";
+import type { Subject } from "../rules/subject.js";
+import { Unreadable } from "../rules/unreadable.js";
+import { joinParts, standInPart, valuePart } from "./key.js";
+
+/** A key, and how it was written. */
+export interface SpeltKey {
+  readonly key: string;
+  /** Set under `clearOnSuccess`, unless the account was written just as the key holds it. */
+  readonly spelling: string | undefined;
+}
+
+/** `written` has each attribute's value before any folding, where there is one. */
+export function speltKey(rule: Rule, parts: readonly string[], written: readonly (string | undefined)[]): SpeltKey {
+  const key = joinParts(parts);
+  if (!rule.clearOnSuccess) return { key, spelling: undefined };
+  const spelt = rule.key.map(({ source }, i) =>
+    SOURCES[source].hasFields && written[i] !== undefined ? valuePart(written[i]) : parts[i]!,
+  );
+  return { key, spelling: joinParts(spelt) === key ? undefined : joinParts(spelt) };
+}
+
+/**
+ * `/users/7/..%2F8%2Fx` names user 7 to one router and user 8 to another, so neither budget would do.
+ * A value that is only cut shorter, as at a `;`, is no disagreement.
+ */
+function readingsAgree({ match }: Rule, attribute: Attribute, subject: Subject, value: string): boolean {
+  const readings = subject.readings();
+  if (readings instanceof Unreadable) return false;
+  if (!match || readings.length <= 2) return true;
+  return readings.every((reading) => {
+    const clause = clauseAt(match, subject, { reading, route: undefined }, false);
+    if (clause instanceof Unreadable) return false;
+    const other = clause?.route && textOf(attribute, valueAt(subject, attribute, { reading, route: clause.route }));
+    if (other instanceof Unreadable) return false;
+    return !other || other === value || (other.startsWith(value) && /^[;/\\\s]/.test(other.slice(value.length)));
+  });
+}
+
+function partOf(
+  rule: Rule,
+  attribute: Attribute,
+  written: string | undefined,
+  subject: Subject,
+  place: Place,
+): string | Unreadable {
+  const isFromRoute = place.route && (attribute.source === "param" || attribute.source === "route");
+  if (isFromRoute && !readingsAgree(rule, attribute, subject, matcherTextOf(attribute, written ?? "")))
+    return new Unreadable("ambiguous", attribute.name);
+  const text = written && keyTextOf(attribute, written, rule.countsFailures);
+  if (text) return valuePart(text);
+  const client = subject.client();
+  return client instanceof Unreadable ? client : standInPart(client.id);
+}
+
+/** Gives `Unreadable` if the request has no one value for a part. */
+export function keyOnRequest(rule: Rule, subject: Subject, place: Place): SpeltKey | Unreadable {
+  const parts: string[] = [];
+  const allWritten: (string | undefined)[] = [];
+  for (const attribute of rule.key) {
+    const written = plainText(attribute, valueAt(subject, attribute, place));
+    if (written instanceof Unreadable) return written;
+    const part = partOf(rule, attribute, written, subject, place);
+    if (part instanceof Unreadable) return part;
+    parts.push(part);
+    allWritten.push(written);
+  }
+  return speltKey(rule, parts, allWritten);
+}

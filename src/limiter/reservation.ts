@@ -1,0 +1,38 @@
+import type { RuleClaim } from "./claims.js";
+import { decisionOf } from "./decision.js";
+import type { Engine } from "./engine.js";
+import type { Reservation } from "./limiter.js";
+import { givenCosts, givenEnding, isByRule } from "./outcome.js";
+import type { Turn } from "./waiting/waiter.js";
+
+/** One number cannot be the true cost of both a request and its tokens. */
+function warnIfCostsDiffer(engine: Engine, claims: readonly RuleClaim[], cost: number): void {
+  const priced = claims.filter(({ rule }) => rule.algorithm !== "concurrency");
+  if (cost === 0 || priced.every((claim) => claim.cost === priced[0]!.cost)) return;
+  const { rule } = priced.reduce((a, b) => (b.cost > a.cost ? b : a));
+  engine.warnOnce(
+    "settle",
+    `settle(${cost}) made that the cost under every rule, though they reserved different costs. To settle one, name it: settle({ "${rule.name}": ${cost} }).`,
+  );
+}
+
+export function reservationOf(engine: Engine, { claims, verdicts }: Required<Turn>): Reservation {
+  const decision = decisionOf(claims, verdicts);
+  let isOpen = decision.allowed;
+  const settle: Reservation["settle"] = async (result) => {
+    const costs = isByRule(result)
+      ? givenCosts(
+          result,
+          claims.map(({ rule }) => rule.name),
+        )
+      : undefined;
+    const endings = claims.map((claim) => givenEnding(claim, costs ? costs.get(claim.rule.name) : result));
+    if (!isOpen) return;
+    isOpen = false;
+    if (typeof result === "number") warnIfCostsDiffer(engine, claims, result);
+    const settleOne = async (claim: RuleClaim, i: number): Promise<void> =>
+      engine.settle(claim, verdicts[i]!, endings[i]!);
+    await Promise.all(engine.waiting.together(() => claims.map(settleOne)));
+  };
+  return { ...decision, settle };
+}

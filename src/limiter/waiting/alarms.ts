@@ -1,0 +1,66 @@
+import { MAX_DELAY_MS, type Timer } from "../../runtime.js";
+import { Heap, type Place } from "./heap.js";
+
+/** An injected clock may move at any moment, and tells nobody. */
+const INJECTED_CLOCK_POLL_MS = 10;
+
+export interface AlarmClock {
+  now(): number;
+  readonly isInjected: boolean;
+}
+
+/** Any number of alarms on one timer, which keeps the process alive while one is set. */
+export class Alarms<Value> {
+  private readonly heap = new Heap<Value>();
+  private timer: Timer | undefined;
+  private timerAt = Infinity;
+
+  constructor(
+    private readonly clock: AlarmClock,
+    private readonly onDue: () => void,
+  ) {}
+
+  get nextAt(): number {
+    return this.heap.first?.rank ?? Infinity;
+  }
+
+  set(value: Value, at: number): Place<Value> {
+    const alarm = this.heap.add(value, at);
+    this.arm();
+    return alarm;
+  }
+
+  cancel(alarm: Place<unknown> | undefined): void {
+    this.heap.remove(alarm);
+    if (!this.heap.first) this.disarm();
+  }
+
+  /** Gives the next alarm that is due, and forgets it. */
+  takeDue(now: number): Value | undefined {
+    const { first } = this.heap;
+    if (!first || first.rank > now) return undefined;
+    this.cancel(first);
+    return first.value;
+  }
+
+  private arm(): void {
+    const { nextAt, clock } = this;
+    if (!this.heap.first || (this.timer !== undefined && this.timerAt <= nextAt)) return;
+    this.disarm();
+    const longestMs = clock.isInjected ? INJECTED_CLOCK_POLL_MS : MAX_DELAY_MS;
+    this.timerAt = nextAt;
+    this.timer = setTimeout(
+      () => {
+        this.timer = undefined;
+        this.onDue();
+        this.arm();
+      },
+      Math.min(Math.max(0, nextAt - clock.now()), longestMs),
+    );
+  }
+
+  private disarm(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+  }
+}
