@@ -1,9 +1,9 @@
 import type { NextFunction, Request, Response } from "express";
-import { connectFramework } from "../http/connect-request.js";
 import { Gate } from "../http/gate.js";
 import { guard, type NodeMountOptions } from "../http/node-middleware.js";
-import type { LimiterSource } from "../http/options.js";
-import type { RequestDecision } from "../http/visit.js";
+import type { Checked, LimiterSource } from "../http/options.js";
+import { connectFramework } from "../http/request/connect-request.js";
+import type { RequestDecision } from "../http/response/answer.js";
 import { attempt } from "../runtime.js";
 
 export type { RequestDecision };
@@ -22,7 +22,10 @@ declare global {
 export type Middleware = <Params>(request: Request<Params>, response: Response, next: NextFunction) => void;
 
 /** Middleware for Express 4 and 5. */
-export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Middleware {
+export function rateLimit<Name extends string = string, Given extends string = string>(
+  source: LimiterSource<Name>,
+  options: Checked<RateLimitOptions, Given, Name> = {},
+): Middleware {
   const gate = new Gate<Request>(source, connectFramework, options);
   return (request, response, next) => {
     attempt(() => guard(gate, request as Request, response), next, next);

@@ -6,15 +6,19 @@ import type {
   HookHandlerDoneFunction,
   RouteHandlerMethod,
 } from "fastify";
+import fastifyPlugin from "fastify-plugin";
 import { TidegateError } from "../errors.js";
-import { fastifyFramework } from "../http/fastify-request.js";
-import { type Answer, Gate, isDenial } from "../http/gate.js";
-import { watchResponse } from "../http/node-response.js";
+import { Gate } from "../http/gate.js";
 import { type LimiterSource, type MountOptions, splitOptions } from "../http/options.js";
-import { JSON_TYPE } from "../http/refusal.js";
-import type { Circumstances } from "../http/request-subject.js";
-import { type RequestDecision, visitOf } from "../http/visit.js";
-import { isMap } from "../rules/problems.js";
+import { fastifyFramework } from "../http/request/fastify-request.js";
+import type { RouteRules } from "../http/request/passage.js";
+import { type Answer, isDenial, type RequestDecision } from "../http/response/answer.js";
+import { watchResponse } from "../http/response/node-response.js";
+import { answerDenial } from "../http/response/own-answer.js";
+import { contentOf } from "../http/response/refusal.js";
+import { visitOf } from "../http/visit.js";
+import { isMap } from "../rules/load/problems.js";
+import type { Supplied } from "../rules/sources.js";
 import { andThen, attempt, type Eventually } from "../runtime.js";
 
 export type { RequestDecision };
@@ -39,25 +43,23 @@ declare module "fastify" {
 
 type Hook = (request: FastifyRequest, reply: FastifyReply, done: HookHandlerDoneFunction) => void;
 
-const flagsOf = (request: object): Record<symbol, boolean> => request as Record<symbol, boolean>;
-
-function withRouteRules(circumstances: Circumstances, setting: RouteRateLimit | undefined): Circumstances {
-  if (setting === undefined) return circumstances;
-  if (setting === false) return { ...circumstances, skip: "all" };
+function routeRules(setting: RouteRateLimit | undefined): RouteRules {
+  if (setting === undefined) return {};
+  if (setting === false) return { skip: "all" };
   const names: unknown = typeof setting === "object" && "rules" in setting ? setting.rules : setting;
   const apply = [names].flat();
-  if (apply.every((name) => typeof name === "string")) return { ...circumstances, apply };
+  if (apply.every((name) => typeof name === "string")) return { apply };
   throw new TidegateError(
     "TG_BAD_OPTION",
     'config.rateLimit takes rule names, such as ["export"], or false. Limits go in the rules.',
   );
 }
 
-/** Fastify sends nothing for a handler that returns after its client has left, so the slot would stay held. */
+/** Fastify sends nothing for a handler that returns after its client has left, so a lease would stay held. */
 function reportingReturn(handler: RouteHandlerMethod): RouteHandlerMethod {
   return function (request, reply) {
     const visit = visitOf(request.raw);
-    if (!visit.holdsSlot) return handler.call(this, request, reply);
+    if (!visit.awaitsEnd) return handler.call(this, request, reply);
     // A handler that awaits its reply is woken by a hang-up, while its work goes on.
     let awaitsReply = false;
     const then = reply.then.bind(reply);
@@ -74,13 +76,23 @@ function reportingReturn(handler: RouteHandlerMethod): RouteHandlerMethod {
   };
 }
 
+/** Whether `onDenied` returned something to send, and not just whatever its last call gave, such as a timer or a logger. */
+function isPayload(result: unknown): boolean {
+  if (typeof result !== "object" || result === null) return typeof result === "string";
+  if (Array.isArray(result) || ArrayBuffer.isView(result) || result instanceof ReadableStream) return true;
+  // Some loggers are streams, and return themselves.
+  if ("warn" in result && typeof result.warn === "function") return false;
+  return "pipe" in result || result instanceof Response || (isMap(result) && result.constructor === Object);
+}
+
 /** Gives whether the request goes on. */
 function act(
+  gate: Gate<FastifyRequest>,
   answer: Answer,
   request: FastifyRequest,
   reply: FastifyReply,
-  onDenied: RateLimitOptions["onDenied"],
 ): Eventually<boolean> {
+  const { onDenied }: Omit<RateLimitOptions, "limiter"> = gate.options;
   const { decision, headers, refusal } = answer;
   request.rateLimit = decision;
   for (const [name, value] of headers) reply.header(name, value);
@@ -88,40 +100,43 @@ function act(
     watchResponse(reply.raw, visitOf(request.raw));
     return true;
   }
-  reply.code(refusal.status);
-  return andThen(onDenied && isDenial(answer) ? onDenied(request, reply, decision) : false, (result) => {
-    if (result === false) reply.type(JSON_TYPE).send(refusal.body);
-    else if (typeof result === "string" || (isMap(result) && result.constructor === Object)) reply.send(result);
+  const { type, text } = contentOf(refusal);
+  const sendUsual = (): void => void reply.code(refusal.status).type(type).send(text);
+  if (!onDenied || !isDenial(answer)) {
+    sendUsual();
     return false;
-  });
+  }
+  reply.code(refusal.status);
+  return answerDenial({
+    engine: gate.engine,
+    response: reply.raw,
+    reply,
+    onDenied: () => onDenied(request, reply, decision),
+    sendResult: (result) => void ((result === decision || isPayload(result)) && reply.send(result)),
+    sendUsual,
+  }).then(() => false);
 }
 
 function register(app: FastifyInstance, given: RateLimitOptions | LimiterSource): void {
   const [source, options] = splitOptions<RateLimitOptions>(given);
   const gate = new Gate<FastifyRequest>(source, fastifyFramework, options);
-  const decided = Symbol("decided");
   const hasOwnHook = Symbol("has its own hook");
   if (!app.hasRequestDecorator("rateLimit")) app.decorateRequest("rateLimit");
-  app.decorateRequest(decided, false);
 
-  /** The rules are decided together, by the first hook at which none lacks anything. A `beforeAuth` mount cannot wait for that. */
-  const hookWithout = (...missing: NonNullable<Circumstances["missing"]>): Hook => {
-    const partial = options.beforeAuth === true && missing.length > 0;
-    const signedOut = { missing, partial };
-    const signedIn = options.user ? signedOut : { missing: missing.filter((what) => what !== "user"), partial };
+  /** The enforced rules are decided together, by the first hook at which none lacks anything. A `beforeAuth` mount cannot wait for that. */
+  const hookWithout = (...missingSignedOut: Supplied[]): Hook => {
+    const missingSignedIn = options.user ? missingSignedOut : missingSignedOut.filter((what) => what !== "user");
+    const partial = options.beforeAuth === true;
     return (request, reply, done) => {
       const check = (): Eventually<boolean> => {
-        const circumstances = withRouteRules(
-          fastifyFramework.user(request) ? signedIn : signedOut,
-          request.routeOptions.config.rateLimit,
+        const missing = fastifyFramework.user(request) ? missingSignedIn : missingSignedOut;
+        const stage = { missing, partial, ...routeRules(request.routeOptions.config.rateLimit) };
+        return andThen(
+          gate.check(request, visitOf(request.raw), stage),
+          (answer) => !answer || act(gate, answer, request, reply),
         );
-        return andThen(gate.checkIfReady(request, visitOf(request.raw), circumstances), (answer) => {
-          flagsOf(request)[decided] = answer !== undefined && !partial;
-          return !answer || act(answer, request, reply, options.onDenied);
-        });
       };
-      if (flagsOf(request)[decided]) done();
-      else attempt(check, done, done);
+      attempt(check, done, done);
     };
   };
 
@@ -136,13 +151,13 @@ function register(app: FastifyInstance, given: RateLimitOptions | LimiterSource)
   // Authentication may be a route's own preHandler, so the last try goes after those wherever we see the route being added.
   const lastTry = hookWithout();
   app.addHook("onRoute", (route) => {
-    gate.checkNames(withRouteRules({}, route.config?.rateLimit).apply);
+    gate.checkNames(routeRules(route.config?.rateLimit).apply);
     route.preHandler = [route.preHandler ?? [], lastTry].flat();
     route.handler = reportingReturn(route.handler);
     route.config = Object.assign({ [hasOwnHook]: true }, route.config);
   });
   app.addHook("preHandler", (request, reply, done) => {
-    if (flagsOf(request)[decided] || hasOwnHook in request.routeOptions.config) done();
+    if (hasOwnHook in request.routeOptions.config) done();
     else lastTry(request, reply, done);
   });
 }
@@ -155,8 +170,5 @@ const plugin: FastifyPluginCallback<RateLimitOptions | Exclude<LimiterSource, { 
   attempt(() => (register(app, options), true), done, done);
 };
 
-/** A plugin for Fastify 5. Like one wrapped by fastify-plugin, it guards the scope that registers it. */
-export const rateLimit = Object.assign(plugin, {
-  [Symbol.for("skip-override")]: true,
-  [Symbol.for("plugin-meta")]: { name: "tidegate", fastify: "5.x" },
-}) as typeof plugin;
+/** A plugin for Fastify 5. It guards the scope that registers it. */
+export const rateLimit: typeof plugin = fastifyPlugin(plugin, { name: "tidegate", fastify: "5.x" });

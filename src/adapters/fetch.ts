@@ -1,10 +1,11 @@
 import { TidegateError } from "../errors.js";
-import { FetchIncoming } from "../http/fetch-request.js";
-import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } from "../http/fetch-response.js";
 import { Gate } from "../http/gate.js";
-import { type Framework, UNPARSED } from "../http/incoming.js";
-import type { LimiterSource, MountOptions } from "../http/options.js";
-import { forgetVisit, type RequestDecision, type Visit, visitOf } from "../http/visit.js";
+import type { Checked, LimiterSource, MountOptions } from "../http/options.js";
+import { FetchIncoming } from "../http/request/fetch-request.js";
+import type { Framework } from "../http/request/incoming.js";
+import type { RequestDecision } from "../http/response/answer.js";
+import { finishResponse, isResponse, refusalResponse, watchRequest } from "../http/response/fetch-response.js";
+import { forgetVisit, type Visit, visitOf } from "../http/visit.js";
 
 export type { RequestDecision };
 export type LimitedRequest<Req extends Request = Request> = Req & { rateLimit: RequestDecision };
@@ -14,26 +15,31 @@ export interface RateLimitOptions<
   Req extends Request = Request,
   Rest extends unknown[] = unknown[],
 > extends MountOptions<Req> {
-  /** Gives the peer's address. Needed by any rule that reads `ip`. */
+  /** Gives the peer's address: one, never a list. Needed by any rule that reads `ip`. */
   ip?: (request: Req, ...rest: Rest) => string | null | undefined;
-  /** May give the response to a denial. The rate-limit headers are added to it. */
-  onDenied?: (request: Req, decision: RequestDecision) => OnDeniedResult;
+  /** May give a `Response` to a denial. The rate-limit headers are added to it. */
+  onDenied?: (request: Req, decision: RequestDecision) => unknown;
 }
 
 const PEER = Symbol("peer");
 type Call<Req> = Req & { user?: unknown; [PEER]?: () => string | null | undefined };
 
 /** Wraps a handler of web-standard requests. The `body` function gets a copy, so the handler can still read its own. */
-export function rateLimit<Req extends Request, Rest extends unknown[]>(
-  source: LimiterSource,
+export function rateLimit<
+  Req extends Request,
+  Rest extends unknown[],
+  Name extends string = string,
+  Given extends string = string,
+>(
+  source: LimiterSource<Name>,
   handler: (request: LimitedRequest<Req>, ...rest: Rest) => Response | Promise<Response>,
-  options: RateLimitOptions<Req, Rest> = {},
+  options: Checked<RateLimitOptions<Req, Rest>, Given, Name> = {},
 ): (request: Req, ...rest: Rest) => Promise<Response> {
   const { ip, body, onDenied } = options;
   const framework: Framework<Call<Req>> = {
     incoming: (request) => new FetchIncoming(request, request[PEER]!),
     user: (request) => request.user,
-    body: () => UNPARSED,
+    body: () => undefined,
     bodyAdvice: 'Pass a "body" function, such as (request) => request.json().',
   };
   if (typeof handler !== "function")
@@ -60,7 +66,12 @@ export function rateLimit<Req extends Request, Rest extends unknown[]>(
     request[PEER] = peer;
     try {
       const response = await respond(request, visit, rest);
-      return isOutermost ? finishResponse(request, response, visit) : response;
+      if (!isOutermost) return response;
+      if (isResponse(response)) return finishResponse(request, response, visit);
+      throw new TidegateError(
+        "TG_BAD_OPTION",
+        "The handler given to rateLimit must return a Response. In Next.js middleware, return NextResponse.next().",
+      );
     } catch (error) {
       visit.threw(error);
       visit.end(500);

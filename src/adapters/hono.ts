@@ -1,20 +1,21 @@
 import type { IncomingMessage } from "node:http";
 import type { Context, MiddlewareHandler, Next } from "hono";
-import { FetchIncoming } from "../http/fetch-request.js";
-import { finishResponse, type OnDeniedResult, refusalResponse, watchRequest } from "../http/fetch-response.js";
 import { Gate } from "../http/gate.js";
-import { type Framework, type Incoming, UNPARSED } from "../http/incoming.js";
-import { NodeIncoming } from "../http/node-request.js";
-import type { LimiterSource, MountOptions } from "../http/options.js";
-import { type RequestDecision, type Visit, visitOf } from "../http/visit.js";
+import type { Checked, LimiterSource, MountOptions } from "../http/options.js";
+import { FetchIncoming } from "../http/request/fetch-request.js";
+import type { Framework, Incoming } from "../http/request/incoming.js";
+import { NodeIncoming } from "../http/request/node-request.js";
+import type { RequestDecision } from "../http/response/answer.js";
+import { finishResponse, refusalResponse, watchRequest } from "../http/response/fetch-response.js";
+import { type Visit, visitOf } from "../http/visit.js";
 
 export type { RequestDecision };
 
 export interface RateLimitOptions extends MountOptions<Context> {
   /** Gives the peer's address. Not needed on Node, Bun or Deno. */
   ip?: (c: Context) => string | null | undefined;
-  /** May give the response to a denial. The status is already set, and the rate-limit headers are added. */
-  onDenied?: (c: Context, decision: RequestDecision) => OnDeniedResult;
+  /** May give a `Response` to a denial. The status is already set, and the rate-limit headers are added. */
+  onDenied?: (c: Context, decision: RequestDecision) => unknown;
 }
 
 declare module "hono" {
@@ -38,11 +39,14 @@ function incomingOf(c: Context, ip: RateLimitOptions["ip"]): Incoming {
 }
 
 /** Middleware for Hono 4. */
-export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): MiddlewareHandler {
+export function rateLimit<Name extends string = string, Given extends string = string>(
+  source: LimiterSource<Name>,
+  options: Checked<RateLimitOptions, Given, Name> = {},
+): MiddlewareHandler {
   const framework: Framework<Context> = {
     incoming: (c) => incomingOf(c, options.ip),
     user: (c): unknown => c.get("user") ?? c.get("jwtPayload"),
-    body: () => UNPARSED,
+    body: () => undefined,
     bodyAdvice: 'Pass a "body" function that reads it as your handler does, such as (c) => c.req.json().',
     params: (c) => c.req.param(),
   };

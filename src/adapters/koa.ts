@@ -1,12 +1,13 @@
 import type { Context, Middleware } from "koa";
-import { frameworkTrust } from "../http/client-address.js";
-import { Gate, isDenial } from "../http/gate.js";
-import type { Framework } from "../http/incoming.js";
-import { NodeIncoming, parsedBody } from "../http/node-request.js";
-import { setHeaders, watchResponse } from "../http/node-response.js";
-import type { LimiterSource, MountOptions } from "../http/options.js";
-import { JSON_TYPE } from "../http/refusal.js";
-import { type RequestDecision, visitOf } from "../http/visit.js";
+import { Gate } from "../http/gate.js";
+import type { Checked, LimiterSource, MountOptions } from "../http/options.js";
+import { frameworkTrust } from "../http/request/client-address.js";
+import type { Framework } from "../http/request/incoming.js";
+import { NodeIncoming, parsedBody } from "../http/request/node-request.js";
+import { isDenial, type RequestDecision } from "../http/response/answer.js";
+import { setHeaders, watchResponse } from "../http/response/node-response.js";
+import { contentOf } from "../http/response/refusal.js";
+import { visitOf } from "../http/visit.js";
 
 export type { RequestDecision };
 
@@ -32,8 +33,11 @@ const koaFramework: Framework<Context> = {
     app.proxy && /^x-forwarded-for$/i.test(app.proxyIpHeader) ? frameworkTrust(app.maxIpsCount) : undefined,
 };
 
-/** Middleware for Koa 3. */
-export function rateLimit(source: LimiterSource, options: RateLimitOptions = {}): Middleware {
+/** Middleware for Koa 2 and 3. */
+export function rateLimit<Name extends string = string, Given extends string = string>(
+  source: LimiterSource<Name>,
+  options: Checked<RateLimitOptions, Given, Name> = {},
+): Middleware {
   const gate = new Gate(source, koaFramework, options);
   return async (ctx: Context, next) => {
     const visit = visitOf(ctx.req);
@@ -45,8 +49,9 @@ export function rateLimit(source: LimiterSource, options: RateLimitOptions = {})
       ctx.status = refusal.status;
       if (isDenial(answer)) await options.onDenied?.(ctx, decision);
       if (ctx.body !== undefined) return;
-      ctx.type = JSON_TYPE;
-      ctx.body = refusal.body;
+      const { type, text } = contentOf(refusal);
+      ctx.type = type;
+      ctx.body = text;
       return;
     }
     watchResponse(ctx.res, visit);

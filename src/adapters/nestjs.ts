@@ -5,7 +5,6 @@ import {
   type DynamicModule,
   type ExecutionContext,
   type FactoryProvider,
-  HttpException,
   Inject,
   type ModuleMetadata,
   SetMetadata,
@@ -13,14 +12,16 @@ import {
 import { ApplicationConfig, MetadataScanner, ModulesContainer, Reflector } from "@nestjs/core";
 import { tap } from "rxjs";
 import { TidegateError } from "../errors.js";
-import { connectFramework } from "../http/connect-request.js";
-import { fastifyFramework } from "../http/fastify-request.js";
 import { Gate } from "../http/gate.js";
-import { watchResponse } from "../http/node-response.js";
-import { limiterFrom, type LimiterSource, type MountOptions, splitOptions } from "../http/options.js";
-import type { Circumstances } from "../http/request-subject.js";
-import { type RequestDecision, visitOf } from "../http/visit.js";
+import { type Checked, limiterFrom, type LimiterSource, type MountOptions, splitOptions } from "../http/options.js";
+import { connectFramework } from "../http/request/connect-request.js";
+import { fastifyFramework } from "../http/request/fastify-request.js";
+import type { RouteRules, Stage } from "../http/request/passage.js";
+import type { RequestDecision } from "../http/response/answer.js";
+import { watchResponse } from "../http/response/node-response.js";
+import { visitOf } from "../http/visit.js";
 import type { Limiter } from "../limiter/limiter.js";
+import { exceptionFor, PageFilter } from "./nestjs-denial.js";
 
 export type { RequestDecision };
 
@@ -63,10 +64,10 @@ export const SkipRateLimit = (...rules: string[]): CustomDecorator =>
 type Decorated = Parameters<Reflector["get"]>[1];
 
 /** A handler's skip replaces its controller's; the rules that they apply add up. */
-function routeRules(...targets: Decorated[]): Circumstances {
+function routeRules(...targets: Decorated[]): RouteRules {
   const reflector = new Reflector();
   const apply = reflector.getAll<(string[] | undefined)[]>(APPLY, targets).flatMap((names) => names ?? []);
-  return { apply, skip: reflector.getAllAndOverride<Circumstances["skip"]>(SKIP, targets) };
+  return { apply, skip: reflector.getAllAndOverride<RouteRules["skip"]>(SKIP, targets) };
 }
 
 /** Fastify wraps Node's objects, and Express extends them. */
@@ -96,7 +97,7 @@ class Mounts {
     this.onFastify = new Gate<never>(this.limiter, fastifyFramework, options);
   }
 
-  async check(context: ExecutionContext, stage: Circumstances = {}): Promise<true> {
+  async check(context: ExecutionContext, stage: Stage = {}): Promise<true> {
     if (context.getType() !== "http") return true;
     const request = context.switchToHttp().getRequest<Wrapping<IncomingMessage>>();
     const response = context
@@ -104,20 +105,21 @@ class Mounts {
       .getResponse<Wrapping<ServerResponse> & { header(name: string, value: string): unknown }>();
     const gate = "raw" in request ? this.onFastify : this.onExpress;
     const visit = visitOf(unwrap(request));
-    const answer = await gate.checkIfReady(request as never, visit, {
+    const answer = await gate.check(request as never, visit, {
       ...stage,
       ...routeRules(context.getHandler(), context.getClass()),
     });
     if (!answer) return true;
     Object.assign(request, { rateLimit: answer.decision });
     for (const [name, value] of answer.headers) response.header(name, value);
-    if (answer.refusal) throw new HttpException(JSON.parse(answer.refusal.body) as object, answer.refusal.status);
+    if (answer.refusal) throw exceptionFor(answer.refusal);
     watchResponse(unwrap<ServerResponse>(response), visit);
     return true;
   }
 
   /** Must run before Nest adds the app's own global guards, so that ours comes first. */
   install(app: ApplicationConfig, guardAll: boolean): void {
+    app.addGlobalFilter(new PageFilter());
     if (guardAll)
       app.addGlobalGuard({
         canActivate: (context) => this.check(context, { missing: ["user", "custom"], partial: true }),
@@ -169,7 +171,10 @@ Inject(MOUNTS)(RateLimitGuard, undefined, 0);
 
 // eslint-disable-next-line @typescript-eslint/no-extraneous-class -- Nest knows a module by its class
 export class RateLimitModule {
-  static forRoot(options: RateLimitOptions | LimiterSource, moduleOptions: RateLimitModuleOptions = {}): DynamicModule {
+  static forRoot<Name extends string = string, Given extends string = string>(
+    options: Checked<RateLimitOptions & { limiter: LimiterSource<Name> }, Given, Name> | LimiterSource,
+    moduleOptions: RateLimitModuleOptions = {},
+  ): DynamicModule {
     return RateLimitModule.forRootAsync({ ...moduleOptions, useFactory: () => options });
   }
 

@@ -1,67 +1,81 @@
-import { claimOnRequest, placeOf } from "../limiter/claims.js";
 import { Engine } from "../limiter/engine.js";
 import { describeKey } from "../limiter/key.js";
 import { describeClause, describeLimit, describeMatcher } from "../rules/describe.js";
-import { clauseAt, matchAnyReading, matchEveryReading, type Place } from "../rules/matcher.js";
+import { formatDuration } from "../rules/duration.js";
+import {
+  type Clause,
+  clauseAt,
+  exemptionFrom,
+  matchAnyReading,
+  matchEveryReading,
+  type Place,
+  placesFor,
+} from "../rules/matcher.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
-import { type Subject, Unreadable } from "../rules/subject.js";
-import type { Clock } from "../stores/contract.js";
-import type { Framework, Incoming } from "./incoming.js";
-import { isAnonymousPreflight } from "./plan.js";
-import { unreadable } from "./refusal.js";
-import { RequestSubject } from "./request-subject.js";
+import type { Supplied } from "../rules/sources.js";
+import type { Subject } from "../rules/subject.js";
+import { Unreadable } from "../rules/unreadable.js";
+import type { Clock } from "../stores/hosted.js";
+import { claimFor } from "./request/claim.js";
+import type { Framework, Incoming } from "./request/incoming.js";
+import { match, narrow } from "./request/match.js";
+import type { Match, Passage } from "./request/passage.js";
+import { unreadable } from "./response/refusal.js";
+import { Visit } from "./visit.js";
+
+function isClause(found: Clause | Unreadable | undefined): found is Clause {
+  return found !== undefined && !(found instanceof Unreadable);
+}
 
 function whyNot(rule: Rule, subject: Subject): string {
   if (rule.manual) return "it is only applied by name";
-  if (rule.match && !matchAnyReading(rule.match, subject)) return `it matches only ${describeMatcher(rule.match)}`;
-  return `its "except" holds: ${describeMatcher(rule.except!)}`;
+  const place = rule.match && matchAnyReading(rule.match, subject);
+  if (rule.match && !place) return `it matches only ${describeMatcher(rule.match)}`;
+  const route = place instanceof Unreadable ? undefined : place?.route;
+  if (rule.except && matchEveryReading(exemptionFrom([rule], rule.except, subject), subject, route) === true)
+    return `its "except" holds: ${describeMatcher(rule.except)}`;
+  return "this is a preflight that lacks a part of its key";
 }
 
 function overrideLines(rule: Rule, subject: Subject, place: Place, clock: Clock): string[] {
-  return rule.overrides.flatMap(({ match, until }, index) => {
-    const readings = match.readsPath ? subject.readings() : [place.reading];
-    const clause = readings
-      .map((reading) => clauseAt(match, subject, { reading, route: place.route }, true))
-      .find(Boolean);
-    return clause
-      ? `  override ${index + 1} ${until <= clock.wall() ? "has ended" : "matches"}: ${describeClause(clause)}`
-      : [];
+  return rule.overrides.flatMap((override, index) => {
+    const places = override.match.readsPath ? placesFor(override.match, subject, place.route) : [place];
+    if (places instanceof Unreadable) return [];
+    const clause = places.map((each) => clauseAt(override.match, subject, each, true)).find(isClause);
+    const state = override.until <= clock.wall() ? "has ended" : "matches";
+    return clause ? `  override ${index + 1} ${state}: ${describeClause(clause)}` : [];
   });
 }
 
-function ruleLines(rule: Rule, subject: RequestSubject<Incoming>, clock: Clock): string[] {
-  const place = rule.manual ? undefined : placeOf(rule, subject, false);
-  if (!place) return [`${rule.name}: does not apply, as ${whyNot(rule, subject)}`];
-  if (rule.reads.has("user") && isAnonymousPreflight(subject))
-    return [`${rule.name}: does not apply, as this is a preflight with no user`];
-  const claim = claimOnRequest(rule, subject, place, clock);
-  const matched = rule.match ? describeClause(clauseAt(rule.match, subject, place, false)!) : "every request";
+function unreadableLine(name: string, isShadow: boolean, what: Unreadable): string {
+  const outcome = isShadow ? "skips the request" : `answers ${unreadable(what, "en").status}`;
+  return `${name}: ${outcome}, as ${what.attribute} has no one clear value`;
+}
+
+function waitLines({ waitMs, shadow }: Rule): string[] {
+  if (waitMs === 0) return [];
+  return [`  wait:  up to ${formatDuration(waitMs)} for a turn${shadow ? ", but a shadow rule holds nobody" : ""}`];
+}
+
+function matchLines(passage: Passage<Incoming>, found: Match): string[] {
+  const { subject } = passage;
+  const { rule, place } = found;
+  if (place instanceof Unreadable) return [unreadableLine(rule.name, rule.shadow, place)];
+  const claim = claimFor(passage, found);
+  if (claim instanceof Unreadable) return [unreadableLine(rule.name, rule.shadow, claim)];
+  const clause = rule.match && clauseAt(rule.match, subject, place, false);
   const key = Object.entries(describeKey(rule.key, claim.key, false)).map(([name, value]) => `${name} = ${value}`);
   return [
-    `${rule.name}: applies${rule.shadow ? " in shadow" : ""}, as it matches ${matched}`,
+    `${rule.name}: applies${rule.shadow ? " in shadow" : ""}, as it matches ${isClause(clause) ? describeClause(clause) : "every request"}`,
     `  key:   ${key.join(", ") || "one for everyone"}`,
     `  limit: ${describeLimit(rule, claim.limit, claim.capacity)} (${rule.algorithm}), cost ${claim.cost}`,
-    ...overrideLines(rule, subject, place, clock),
+    ...waitLines(rule),
+    ...overrideLines(rule, subject, place, subject.mount.engine.clock),
   ];
 }
 
-function unlessUnreadable(name: string, isShadow: boolean, describe: () => string[]): string[] {
-  try {
-    return describe();
-  } catch (error) {
-    if (!(error instanceof Unreadable)) throw error;
-    return [
-      `${name}: ${isShadow ? "skips the request" : `answers ${unreadable(error, "en").status}`}, as ${error.attribute} has no one clear value`,
-    ];
-  }
-}
-
 /** Says in lines of text how each rule takes a request. */
-export function explain(
-  rules: RuleSet,
-  incoming: Incoming,
-  supplied: { body: unknown; user: unknown; custom: unknown },
-): string[] {
+export function explain(rules: RuleSet, incoming: Incoming, supplied: Record<Supplied, unknown>): string[] {
   const notes: string[] = [];
   const engine = new Engine(rules, { log: (message) => notes.push(message.replace(/^tidegate/, "Note")) });
   const framework: Framework<Incoming> = {
@@ -70,24 +84,23 @@ export function explain(
     body: () => supplied.body,
     bodyAdvice: "",
   };
-  const subject = new RequestSubject(
-    { engine, framework, options: { custom: () => supplied.custom } },
-    incoming,
-    incoming,
-    {},
-  );
-  return unlessUnreadable("The limiter", false, () => {
-    const paths = new Set(subject.readings().map(({ path }) => path));
-    const lines = [`${incoming.method} ${incoming.target} from the client ${subject.client().id}`, ...notes];
-    if (paths.size > 1) lines.push(`Routers may read the path as: ${[...paths].join("  ")}`);
-    if (rules.exempt && matchEveryReading(rules.exempt, subject))
-      return [...lines, "", `No rule applies, as the request is exempt: ${describeMatcher(rules.exempt)}`];
-    return [
-      ...lines,
-      "",
-      ...rules.rules.flatMap((rule) =>
-        unlessUnreadable(rule.name, rule.shadow, () => ruleLines(rule, subject, engine.clock)),
-      ),
-    ];
+  const passage = match({ engine, framework, options: {} }, incoming, new Visit());
+  const { subject } = passage;
+  // There is nothing to wait for: all that could be gathered is at hand.
+  Object.assign(subject.gathered, supplied);
+  narrow(passage);
+
+  const client = subject.client();
+  if (client instanceof Unreadable) return [unreadableLine("The limiter", false, client)];
+  const lines = [`${incoming.method} ${incoming.target} from the client ${client.id}`, ...notes];
+  const readings = subject.readings();
+  const paths = new Set(readings instanceof Unreadable ? [] : readings.map(({ path }) => path));
+  if (paths.size > 1) lines.push(`Routers may read the path as: ${[...paths].join("  ")}`);
+  if (rules.exempt && passage.matches.length === 0 && matchEveryReading(rules.exempt, subject) === true)
+    return [...lines, "", `No rule applies, as the request is exempt: ${describeMatcher(rules.exempt)}`];
+  const ruleLines = rules.rules.flatMap((rule) => {
+    const found = passage.matches.find((each) => each.rule === rule);
+    return found ? matchLines(passage, found) : `${rule.name}: does not apply, as ${whyNot(rule, subject)}`;
   });
+  return [...lines, "", ...ruleLines];
 }

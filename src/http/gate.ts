@@ -1,33 +1,54 @@
 import { ruleNamed } from "../limiter/by-hand.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
-import { Unreadable } from "../rules/subject.js";
-import type { Eventually } from "../runtime.js";
-import { isGranted, type Verdict } from "../stores/contract.js";
-import { type HeaderList, limitHeaders } from "./headers.js";
-import type { Framework, Incoming } from "./incoming.js";
+import { Unreadable } from "../rules/unreadable.js";
+import { andThen, type Eventually } from "../runtime.js";
 import { checkMountOptions, engineFrom, type LimiterSource, type MountOptions } from "./options.js";
-import { plan } from "./plan.js";
-import { denial, languageOf, type Refusal, refusal, unreadable } from "./refusal.js";
-import { type Circumstances, type Mount, NOT_YET, RequestSubject } from "./request-subject.js";
-import type { RequestDecision, Visit } from "./visit.js";
+import { claim } from "./request/claim.js";
+import { gather, gatherForShadows, hasShadowsLeft } from "./request/gather.js";
+import { takeInTurn } from "./request/hold.js";
+import type { Framework } from "./request/incoming.js";
+import { match } from "./request/match.js";
+import type { Mount } from "./request/mount.js";
+import type { Passage, Stage } from "./request/passage.js";
+import { type Answer, answerDecided, answerLeft, answerUnreadable } from "./response/answer.js";
+import type { Visit } from "./visit.js";
 
-export interface Answer {
-  readonly decision: RequestDecision;
-  /** For the response, whoever sends it. */
-  readonly headers: HeaderList;
-  /** Set if the request may not pass. */
-  readonly refusal: Refusal | undefined;
+const ONLY_STAGE: Stage = {};
+
+type Outcome = "decided" | "left" | Unreadable;
+
+/** Asks the store, and notes its verdicts in the visit. A request that cannot be read is charged nothing. */
+function decide<Req>(passage: Passage<Req>, claims: RuleClaim[] | Unreadable): Eventually<Outcome> {
+  const { subject, visit } = passage;
+  if (claims instanceof Unreadable) {
+    visit.giveBack();
+    return claims;
+  }
+  return andThen(takeInTurn(passage, claims), (turn): Outcome => {
+    if (turn.verdicts) visit.record(subject.mount.engine, turn.claims, turn.verdicts);
+    else visit.giveBack();
+    return turn.verdicts ? "decided" : "left";
+  });
 }
 
-/** Whether `onDenied` is due. A request that could not be read is refused without a decision against it. */
-export function isDenial(answer: Answer): boolean {
-  return !answer.decision.allowed;
+function answer<Req>({ subject, visit }: Passage<Req>, outcome: Outcome): Answer {
+  if (outcome instanceof Unreadable) visit.answer = answerUnreadable(subject, visit, outcome);
+  else visit.answer = outcome === "left" ? answerLeft(subject, visit) : answerDecided(subject, visit);
+  return visit.answer;
 }
 
-export const SET_UP_FAILURE: Refusal = refusal(500, "The rate limiter failed. The server's log says why.");
-
-const ORDINARY: Circumstances = {};
+/** Shadow rules that read more than the enforced ones go last, so that those never wait for them. */
+function withShadowsLeft<Req>(
+  passage: Passage<Req>,
+  stage: Stage,
+  given: Answer | undefined,
+): Eventually<Answer | undefined> {
+  if (!hasShadowsLeft(passage, stage)) return given;
+  const gathered = gatherForShadows(passage, stage);
+  const decided = andThen(gathered, (matches) => matches && decide(passage, claim(passage, matches)));
+  return andThen(decided, (outcome) => (outcome ? answer(passage, outcome) : given));
+}
 
 /** One mount of a limiter. It decides requests, and knows no framework. */
 export class Gate<Req> implements Mount<Req> {
@@ -45,23 +66,20 @@ export class Gate<Req> implements Mount<Req> {
     this.checkNames(options.rules);
   }
 
-  /** Synchronous with the memory store. Fails only on a set-up error, or if one of the app's functions does. */
-  check(request: Req, visit: Visit, circumstances: Circumstances = ORDINARY): Eventually<Answer> {
-    return this.decide(new RequestSubject(this, request, this.framework.incoming(request), circumstances), visit);
-  }
-
-  /** `check`, or `undefined` if a matching rule needs something that is `missing`. */
-  checkIfReady(request: Req, visit: Visit, circumstances: Circumstances): Eventually<Answer | undefined> {
-    const unlessNotYet = (error: unknown): undefined => {
-      if (error !== NOT_YET) throw error;
-    };
-    try {
-      const answer = this.check(request, visit, circumstances);
-      return answer instanceof Promise ? answer.catch(unlessNotYet) : answer;
-    } catch (error) {
-      unlessNotYet(error);
-      return undefined;
-    }
+  /**
+   * A request's way. A framework with stages calls this at each, and gets `undefined` from one that decides nothing.
+   * Synchronous with the memory store, unless it waits. Fails only on a set-up error, or if one of the app's functions does.
+   */
+  check(request: Req, visit: Visit): Eventually<Answer>;
+  check(request: Req, visit: Visit, stage: Stage): Eventually<Answer | undefined>;
+  check(request: Req, visit: Visit, stage = ONLY_STAGE): Eventually<Answer | undefined> {
+    const passage = this.matchOnce(request, visit, stage);
+    const gathered = gather(passage, stage);
+    const claimed = andThen(gathered, (matches) => matches && claim(passage, matches));
+    const decided = andThen(claimed, (claims) => claims && decide(passage, claims));
+    const answered = andThen(decided, (outcome) => outcome && answer(passage, outcome));
+    // The visit settles when the response ends.
+    return andThen(answered, (given) => (given?.refusal ? given : withShadowsLeft(passage, stage, given)));
   }
 
   /** Throws for a name that no rule has. */
@@ -69,48 +87,11 @@ export class Gate<Req> implements Mount<Req> {
     if (names !== "all") for (const name of names ?? []) ruleNamed(this.engine.ruleSet, name);
   }
 
-  private decide(subject: RequestSubject<Req>, visit: Visit): Eventually<Answer> {
-    let claims: RuleClaim[];
-    try {
-      claims = plan(this, subject, visit);
-    } catch (error) {
-      const { pending } = subject;
-      subject.pending = undefined;
-      if (error === NOT_YET && pending) return pending.then(() => this.decide(subject, visit));
-      if (error instanceof Unreadable) return this.refuse(error, subject.incoming, visit);
-      throw error;
-    }
-    return this.engine.decide(claims, false, (_claims, verdicts) =>
-      this.answer(claims, verdicts, subject.incoming, visit),
-    );
-  }
-
-  private answer(claims: readonly RuleClaim[], verdicts: readonly Verdict[], incoming: Incoming, visit: Visit): Answer {
-    visit.record(this.engine, claims, verdicts, isGranted(claims, verdicts));
-    const decision = visit.decision();
-    const headers = limitHeaders(visit, decision);
-    if (decision.allowed) return (visit.answer = { decision, headers, refusal: undefined });
-
-    const unavailable = verdicts.some((verdict, i) => verdict.fallback === "deny" && !claims[i]!.rule.shadow);
-    const message = claims.find(({ rule }) => rule.name === decision.rule)?.rule.message;
-    const denied = denial(decision, unavailable, message, languageOf(incoming, this.engine.ruleSet));
-    return (visit.answer = { decision, headers: [...denied.headers, ...headers], refusal: denied });
-  }
-
-  private refuse(error: Unreadable, incoming: Incoming, visit: Visit): Answer {
-    if (error.reason === "unparsed") {
-      this.engine.warnOnce(
-        "body",
-        `A rule needs ${error.attribute}, but a request's body was not parsed, so it got 415. ${this.framework.bodyAdvice}`,
-      );
-    }
-    visit.giveBack();
-    const decision = visit.decision();
-    const refused = unreadable(error, languageOf(incoming, this.engine.ruleSet));
-    return (visit.answer = {
-      decision,
-      headers: [...refused.headers, ...limitHeaders(visit, decision)],
-      refusal: refused,
-    });
+  /** A later stage carries on from what the first one matched. */
+  private matchOnce(request: Req, visit: Visit, stage: Stage): Passage<Req> {
+    if (stage === ONLY_STAGE) return match(this, request, visit);
+    const passages = (visit.passages ??= new Map<object, unknown>());
+    if (!passages.has(this)) passages.set(this, match(this, request, visit, stage));
+    return passages.get(this) as Passage<Req>;
   }
 }

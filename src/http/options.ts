@@ -2,13 +2,20 @@ import { checkOptionNames, TidegateError } from "../errors.js";
 import { engineOf, findEngine, limiterFor } from "../limiter/create-limiter.js";
 import type { Engine } from "../limiter/engine.js";
 import type { Limiter } from "../limiter/limiter.js";
-import type { Config, RuleConfig, TopLevelConfig } from "../rules/config.js";
-import { isMap } from "../rules/problems.js";
-import { readRules } from "../rules/read-rules.js";
-import { TOP_LEVEL_SETTINGS } from "../rules/schema.js";
+import type { NamedConfig, RuleName } from "../limiter/rule-name.js";
+import type { RuleConfig, TopLevelConfig } from "../rules/load/config.js";
+import { isMap } from "../rules/load/problems.js";
+import { readRules } from "../rules/load/read-rules.js";
+import { TOP_LEVEL_SETTINGS } from "../rules/load/schema.js";
 
-/** A limiter; or rules, or one rule with any top-level settings, to be counted in memory. */
-export type LimiterSource = Limiter | Config | (RuleConfig & TopLevelConfig);
+/** A limiter; or rules, or one rule with any top-level settings, to be counted in the default store. */
+export type LimiterSource<Name extends string = string> =
+  Limiter<Name> | NamedConfig<Name> | (RuleConfig & TopLevelConfig);
+
+/** An adapter's options, with the names that are `Given` in `rules` checked against the limiter's. */
+export type Checked<Options, Given extends string, Name extends string> = Options & {
+  rules?: readonly RuleName<Given, Name>[];
+};
 
 export interface MountOptions<Req> {
   /** Applies just these rules, whatever their `match`. */

@@ -1,38 +1,45 @@
+import { isGranted, uncharged, type Verdict } from "../budget/claim.js";
+import { isLeased } from "../budget/state.js";
+import { TidegateError } from "../errors.js";
 import type { RuleClaim } from "../limiter/claims.js";
-import { type Decision, decisionOf } from "../limiter/decision.js";
+import { decisionOf } from "../limiter/decision.js";
 import type { Engine } from "../limiter/engine.js";
-import type { Outcome } from "../limiter/limiter.js";
-import { type Ending, endingOf, GIVE_BACK } from "../limiter/outcome.js";
-import { isFailureStatus, type Rule } from "../rules/rule.js";
-import { backgroundTimeout, type Timer } from "../runtime.js";
-import { markUncharged, type Verdict } from "../stores/contract.js";
-import type { Answer } from "./gate.js";
+import { type Ending, endingOf, GIVE_BACK, givenCosts, givenEnding, isByRule } from "../limiter/outcome.js";
+import type { Rule } from "../rules/rule.js";
+import type { Subject } from "../rules/subject.js";
+import { backgroundTimeout, type Eventually, type Timer } from "../runtime.js";
+import type { Incoming } from "./request/incoming.js";
+import type { Answer, RequestDecision } from "./response/answer.js";
+import type { Ruling } from "./response/headers.js";
+import { outcomeOf } from "./response/outcome.js";
+import { DecidedRequest } from "./response/request-decision.js";
 
-/** What a handler finds at `req.rateLimit`, or its framework's equivalent. */
-export interface RequestDecision extends Decision {
-  /** Counts this request as a failure whatever its status, for logins that answer 200 or redirect. */
-  fail(): void;
-}
-
-interface Charge {
-  readonly engine: Engine;
-  readonly claim: RuleClaim;
-  readonly verdict: Verdict;
+interface Charge extends Ruling {
+  verdict: Verdict;
   open: boolean;
+  /** What stayed charged when the request's end settled it, until the app gives the true cost. */
+  keptAtEnd: number | undefined;
   abandonTimer: Timer | undefined;
 }
 
 /** What all mounts have charged to one request, and the settling of it. Every step may be repeated, in any order. */
 export class Visit {
   readonly charges: Charge[] = [];
+  /** Set if a rule must know where a redirect leads. */
+  request: Incoming | undefined;
   /** The rules whose count a success may clear. */
   clearable: Rule[] | undefined;
   /** A `user.*` rule that was charged by address. */
   anonymous: { rule: Rule; engine: Engine; checkAtEnd: () => void } | undefined;
   /** The latest mount's, which speaks for all. */
   answer: Answer | undefined;
+  /** By gate, how far it has got with a request that it sees in stages. */
+  passages: Map<object, unknown> | undefined;
+  /** What an async `body` function gave. */
+  body: { readBy: unknown; value: unknown } | undefined;
   /** Set by the adapter that reports this request's end. */
   watched = false;
+  private readonly engines: Engine[] = [];
   private failed = false;
   private thrown: { status: number | undefined } | undefined;
   private handled = false;
@@ -44,8 +51,13 @@ export class Visit {
     return this.anonymous !== undefined || this.charges.some(({ open, claim }) => open && claim.held);
   }
 
-  get holdsSlot(): boolean {
-    return this.charges.some(({ open, claim }) => open && claim.rule.algorithm === "concurrency");
+  /** A shadow rule's lease is left out, since a response is handled differently for the sake of a lease. */
+  get holdsLease(): boolean {
+    return this.charges.some(({ open, claim: { rule } }) => open && rule.algorithm === "concurrency" && !rule.shadow);
+  }
+
+  rulesCharged(engine: Engine): Rule[] {
+    return this.charges.filter((charge) => charge.engine === engine).map(({ claim }) => claim.rule);
   }
 
   hasCharged(engine: Engine, rule: Rule): boolean {
@@ -53,17 +65,26 @@ export class Visit {
   }
 
   /** Records one mount's verdicts. A denial gives back what earlier mounts took. */
-  record(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[], granted: boolean): void {
+  record(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
+    const granted = isGranted(claims, verdicts);
     if (!granted) this.giveBack();
+    this.engines.push(engine);
     for (let i = 0; i < claims.length; i++) {
-      this.charges.push({ engine, claim: claims[i]!, verdict: verdicts[i]!, open: granted, abandonTimer: undefined });
+      this.charges.push({
+        engine,
+        claim: claims[i]!,
+        verdict: verdicts[i]!,
+        open: granted,
+        keptAtEnd: undefined,
+        abandonTimer: undefined,
+      });
     }
     // The request may have ended while the store was deciding.
     if (this.ended) this.end(undefined);
     else if (this.hungUp) this.hangUp();
   }
 
-  decision(): RequestDecision {
+  decision(subject: Subject): RequestDecision {
     const { charges } = this;
     // Named first: V8 puts a function that is assigned straight to a property in old space, and with it all of this visit.
     const fail = (): void => {
@@ -74,30 +95,40 @@ export class Visit {
           "fail() came after the response had ended, and did nothing. Call it before answering.",
         );
     };
-    const { allowed, rule, limit, remaining, resetMs, retryAfterMs, degraded, rules } = decisionOf(
+    const decision = decisionOf(
       charges.map(({ claim }) => claim),
       charges.map(({ verdict }) => verdict),
     );
-    return { allowed, rule, limit, remaining, resetMs, retryAfterMs, degraded, rules, fail };
+    return new DecidedRequest(decision, subject, this, fail);
   }
 
   /** Undoes the charges of one limiter, or of all. */
   giveBack(engine?: Engine): void {
     for (const charge of this.charges) {
       if (!charge.open || (engine && charge.engine !== engine)) continue;
-      this.settle(charge, GIVE_BACK);
-      markUncharged(charge.claim, charge.verdict);
+      void this.settle(charge, GIVE_BACK);
+      charge.verdict = uncharged(charge.claim, charge.verdict);
     }
   }
 
-  /** The client left before the app answered. The work goes on, so slots stay held for a while. */
+  /** A rule that did not apply to this request is passed over. */
+  async settleByRule(given: unknown): Promise<void> {
+    if (!isByRule(given))
+      throw new TidegateError("TG_BAD_COST", "A request is settled by rule, as in settle({ tokens: 1200 }).");
+    const rules = [...this.charges.map(({ claim }) => claim.rule), ...this.engines.flatMap((engine) => engine.rules())];
+    const costs = givenCosts(given, [...new Set(rules.map(({ name }) => name))]);
+    const named = this.charges.filter(({ claim }) => costs.has(claim.rule.name));
+    await Promise.all(named.map(async (charge) => this.price(charge, costs.get(charge.claim.rule.name)!)));
+  }
+
+  /** The client left before the app answered. The work goes on, so leases stay held for a while. */
   hangUp(): void {
     this.hungUp = true;
     if (this.handled) this.end(undefined);
     for (const charge of this.charges) {
       if (!charge.open || !charge.claim.held) continue;
       const keepCharge = (): void => {
-        this.settle(charge, endingOf(charge.claim, "error"));
+        this.settleAtEnd(charge, endingOf(charge.claim, "unknown"));
       };
       if (charge.claim.rule.algorithm !== "concurrency") keepCharge();
       else charge.abandonTimer ??= backgroundTimeout(keepCharge, charge.claim.rule.abandonAfterMs);
@@ -120,33 +151,50 @@ export class Visit {
   }
 
   /** The app has answered with `status`, or the response was cut. */
-  end(status: number | undefined): void {
+  end(status: number | undefined, location?: string): void {
     this.ended = true;
     for (const charge of this.charges) {
-      if (charge.open && charge.claim.held) this.settle(charge, this.endingFor(charge.claim, status));
+      if (charge.open && charge.claim.held) this.settleAtEnd(charge, this.endingFor(charge.claim, status, location));
     }
     this.anonymous?.checkAtEnd();
     this.anonymous = undefined;
   }
 
-  /** What becomes of a held claim if the request ends with `status`. */
-  endingFor(claim: RuleClaim, status: number | undefined): Ending {
-    return endingOf(claim, this.outcome(claim.rule, status));
+  /** An outgoing call has its status, and its body still flows. Leases stay until `end`, or are abandoned. */
+  endExceptLeases(status: number): void {
+    for (const charge of this.charges) {
+      const { open, claim } = charge;
+      if (open && claim.held && !isLeased(claim.rule)) this.settleAtEnd(charge, this.endingFor(claim, status));
+    }
+    this.hangUp();
   }
 
-  private outcome(rule: Rule, sent: number | undefined): Outcome | "neutral" {
-    if (sent === undefined) return "error";
-    const status = this.thrown ? (this.thrown.status ?? (sent < 400 ? 500 : sent)) : sent;
-    if (this.failed || isFailureStatus(rule, status)) return "failure";
-    if (status >= 500) return "error";
-    return status >= 200 && status < 300 && this.clearable?.includes(rule) ? "success" : "neutral";
+  /** What becomes of a held claim if the request ends with `sent`. */
+  endingFor(claim: RuleClaim, sent: number | undefined, location?: string): Ending {
+    if (sent === undefined) return endingOf(claim, "unknown");
+    const { request, thrown, failed: isFailed } = this;
+    const status = thrown ? (thrown.status ?? (sent < 400 ? 500 : sent)) : sent;
+    const canClear = this.clearable?.includes(claim.rule) === true;
+    return endingOf(claim, outcomeOf(claim.rule, { request, status, location, isFailed, canClear }));
   }
 
-  private settle(charge: Charge, ending: Ending): void {
+  private price(charge: Charge, cost: number): Eventually<void> {
+    const { engine, claim, verdict, keptAtEnd } = charge;
+    if (keptAtEnd === undefined) return this.settle(charge, givenEnding(claim, cost));
+    charge.keptAtEnd = undefined;
+    return engine.settle({ ...claim, cost: keptAtEnd, held: false }, verdict, { cost, effect: "none" });
+  }
+
+  private settleAtEnd(charge: Charge, ending: Ending): void {
+    if (charge.open && !isLeased(charge.claim.rule)) charge.keptAtEnd = ending.cost;
+    void this.settle(charge, ending);
+  }
+
+  private settle(charge: Charge, ending: Ending): Eventually<void> {
     if (!charge.open) return;
     charge.open = false;
     clearTimeout(charge.abandonTimer);
-    void charge.engine.settle(charge.claim, charge.verdict, ending);
+    return charge.engine.settle(charge.claim, charge.verdict, ending);
   }
 }
 

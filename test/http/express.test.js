@@ -177,8 +177,8 @@ test.for([
 test.for([
   ["piped", (rows, response) => rows.pipe(response)],
   ["written by hand", (rows, response) => rows.once("data", (chunk) => response.write(chunk))],
-])("a stream %s to a client that has left frees its slot at the first chunk", async ([, forward]) => {
-  const { limiter } = testLimiter({ rules: { slots: { key: [], algorithm: "concurrency", limit: 1 } } });
+])("a stream %s to a client that has left ends its lease at the first chunk", async ([, forward]) => {
+  const { limiter } = testLimiter({ rules: { leases: { key: [], algorithm: "concurrency", limit: 1 } } });
   const [arrived, closed, rows] = [deferred(), deferred(), new PassThrough()];
   const handler = (request, response) => (
     forward(rows, response),
@@ -190,9 +190,9 @@ test.for([
   client.hangUp();
   await closed.promise;
   await sleep(20);
-  expect((await limiter.peek("slots")).allowed).toBe(false);
+  expect((await limiter.peek("leases")).allowed).toBe(false);
   rows.write("rows");
-  await expect.poll(async () => (await limiter.peek("slots")).allowed).toBe(true);
+  await expect.poll(async () => (await limiter.peek("leases")).allowed).toBe(true);
 });
 
 test("no target or header, however odd, throws or slips past a rule", async () => {

@@ -67,10 +67,10 @@ describe("Fastify", () => {
   });
 
   test.for([
-    ["returns nothing frees its slot", () => undefined, true],
+    ["returns nothing ends its lease", () => undefined, true],
     ["awaits its reply does not", (reply) => reply, false],
   ])("after a hang-up, a handler that %s", async ([, result, freed]) => {
-    const { limiter } = testLimiter({ rules: { slots: { key: [], algorithm: "concurrency", limit: 1 } } });
+    const { limiter } = testLimiter({ rules: { leases: { key: [], algorithm: "concurrency", limit: 1 } } });
     const app = await Fastify().register(fastifyPlugin, { limiter });
     const left = deferred();
     app.get("/", async (request, reply) => {
@@ -81,7 +81,7 @@ describe("Fastify", () => {
     });
     const client = open(await listenFastify(app), "/");
     await left.promise;
-    expect((await limiter.peek("slots")).allowed).toBe(freed);
+    expect((await limiter.peek("leases")).allowed).toBe(freed);
   });
 
   test("onDenied answers", async () => {

@@ -101,6 +101,8 @@ describe.for(apps)("$name", (app) => {
     await service.logIn("ann", "right", "POST /login;answered-by-a-catch-all");
     expect(await service.left("ann")).toBe(2);
     await service.logIn("Ann", "right");
+    expect(await service.left("ann")).toBe(2);
+    await service.logIn("ann", "right");
     expect(await service.left("ann")).toBe(5);
   });
 
@@ -118,7 +120,8 @@ describe.for(apps)("$name", (app) => {
       open(service.port, "POST /login", service.attempt("ann", password)),
     );
     await expect.poll(() => service.checks).toBe(2);
-    for (const guess of guesses) guess.hangUp();
+    // A client that only closes may still be reading, and is judged by the answer that it gets.
+    for (const guess of guesses) guess[app.answersHalfClosed ? "reset" : "hangUp"]();
     await times(2, () => service.logIn("ann", "right"));
     database.resolve();
     expect(await service.logIn("ann", "right")).toBe(429);

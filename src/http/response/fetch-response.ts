@@ -1,21 +1,25 @@
-import { backgroundTimeout } from "../runtime.js";
-import { type Answer, isDenial } from "./gate.js";
-import { JSON_TYPE, type Refusal } from "./refusal.js";
-import type { Visit } from "./visit.js";
+import { backgroundTimeout } from "../../runtime.js";
+import type { Visit } from "../visit.js";
+import { type Answer, isDenial } from "./answer.js";
+import { checkSeesAnswer } from "./next-middleware.js";
+import { contentOf, type Refusal } from "./refusal.js";
 
 const UNREAD_BODY_MS = 10_000;
 
-export type OnDeniedResult = Response | undefined | Promise<Response | undefined>;
+/** Not `instanceof`: Hono's Node server replaces the global class, and `fetch` still gives the original. */
+export function isResponse(value: unknown): value is Response {
+  return (
+    typeof (value as Partial<Response> | null | undefined)?.arrayBuffer === "function" && "status" in (value as object)
+  );
+}
 
 /** The response to a request that may not pass: that of `onDenied` if it gives one. */
-export async function refusalResponse(
-  answer: Answer,
-  { status, body }: Refusal,
-  onDenied: () => OnDeniedResult,
-): Promise<Response> {
+export async function refusalResponse(answer: Answer, refusal: Refusal, onDenied: () => unknown): Promise<Response> {
   const own = isDenial(answer) ? await onDenied() : undefined;
-  if (own?.status === 200) return new Response(own.body, { status, headers: own.headers });
-  return own ?? new Response(body, { status, headers: { "Content-Type": JSON_TYPE } });
+  const { status } = refusal;
+  const { type, text } = contentOf(refusal);
+  if (!isResponse(own)) return new Response(text, { status, headers: { "Content-Type": type } });
+  return own.status === 200 ? new Response(own.body, { status, headers: own.headers }) : own;
 }
 
 /** Call before the handler runs. */
@@ -31,7 +35,7 @@ export function watchRequest(request: Request, visit: Visit): void {
 }
 
 /** Passes a body through, and ends the visit when it is read to its end, fails or is cancelled. */
-function watchedBody(body: ReadableStream<Uint8Array>, visit: Visit, status: number): ReadableStream<Uint8Array> {
+function watchedBody(body: ReadableStream<Uint8Array>, visit: Visit, end: () => void): ReadableStream<Uint8Array> {
   const reader = body.getReader();
   // Outer middleware may drop a response unread.
   const unread = backgroundTimeout(() => {
@@ -44,7 +48,7 @@ function watchedBody(body: ReadableStream<Uint8Array>, visit: Visit, status: num
       throw error;
     });
     if (chunk.done) {
-      visit.end(status);
+      end();
       controller.close();
     } else {
       controller.enqueue(chunk.value);
@@ -57,21 +61,25 @@ function watchedBody(body: ReadableStream<Uint8Array>, visit: Visit, status: num
   return new ReadableStream({ pull, cancel }, { highWaterMark: 0 });
 }
 
-/** The handler's response with the rate-limit headers. A concurrency slot is held for as long as its body flows. */
+/** The handler's response with the rate-limit headers. A lease is held for as long as its body flows. */
 export function finishResponse(request: Request, response: Response, visit: Visit): Response {
+  checkSeesAnswer(response, visit);
   const headers = visit.answer?.headers ?? [];
   // An upgrade cannot be copied.
   const isUpgrade = response.status < 200;
   const body =
-    visit.holdsSlot && !isUpgrade && request.method !== "HEAD" && !request.signal.aborted ? response.body : null;
+    visit.holdsLease && !isUpgrade && request.method !== "HEAD" && !request.signal.aborted ? response.body : null;
+  const end = (): void => {
+    visit.end(response.status, response.headers.get("location") ?? undefined);
+  };
   if (body) visit.handlerReturned();
-  else visit.end(response.status);
+  else end();
   if (isUpgrade) return response;
 
   // A copy, as the headers of a redirect or a fetched response cannot be changed.
   const finished =
     body || headers.length > 0
-      ? new Response(body ? watchedBody(body, visit, response.status) : response.body, response)
+      ? new Response(body ? watchedBody(body, visit, end) : response.body, response)
       : response;
   for (const [name, value] of headers) finished.headers.set(name, value);
   return finished;

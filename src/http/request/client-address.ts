@@ -1,11 +1,16 @@
-import { type Address, groupOf, inRanges, parseAddress } from "../rules/address.js";
-import { readTrust, type Trust, trustsEveryone } from "../rules/proxies.js";
-import type { RuleSet } from "../rules/rule.js";
-import { type Client, Unreadable } from "../rules/subject.js";
+import { type Address, groupOf, inRanges, parseAddress } from "../../rules/address.js";
+import { readTrust } from "../../rules/load/read-trust.js";
+import { type Trust, trustsEveryone } from "../../rules/proxies.js";
+import type { RuleSet } from "../../rules/rule.js";
+import type { Client } from "../../rules/subject.js";
+import { formatOf } from "./forwarding-headers.js";
 import { type Incoming, UNIX_PEER } from "./incoming.js";
 
 const FORWARDED_FOR = "x-forwarded-for";
 const FORWARDING_HEADERS = [FORWARDED_FOR, "forwarded", "x-real-ip", "cf-connecting-ip", "true-client-ip"];
+
+/** The client of a connection that is already gone, and has no address. */
+export const DEPARTED: Client = { id: "", address: undefined, sure: false };
 
 type Settings = Pick<RuleSet, "clientIpHeader" | "ipv6Prefix">;
 type Origin = Pick<Incoming, "header" | "peer">;
@@ -22,12 +27,9 @@ export function isForwarded(request: Origin, { clientIpHeader }: Settings): bool
   return request.header(clientIpHeader ?? FORWARDED_FOR) !== undefined;
 }
 
-/** Proxies may add a port, and brackets around an IPv6 address. */
-export function parseEntry(entry: string): Address | undefined {
-  const text = entry.trim();
-  if (!text.includes(":")) return parseAddress(text);
-  const [, bracketed, dotted] = /^(?:\[(.+)\](?::\d+)?|([\d.]+):\d+)$/.exec(text) ?? [];
-  return parseAddress(bracketed ?? dotted ?? text);
+/** The one usual spelling of a whole address. */
+export function addressText(address: Address): string {
+  return groupOf(address, 128).replace("/128", "");
 }
 
 function isTrusted(address: Address | undefined, hop: number, trust: Trust): boolean {
@@ -44,16 +46,17 @@ export function isTrustedPeer(peer: string, trust: Trust, address = parseAddress
  */
 export function clientOf(request: Origin, trust: Trust | undefined, settings: Settings): Client {
   const peer = request.peer();
-  if (peer === undefined) throw new Unreadable("address", "ip");
+  if (peer === undefined) return DEPARTED;
   let address = parseAddress(peer);
   let sure: boolean;
 
-  const chain =
-    trust && isTrustedPeer(peer, trust, address) ? request.header(settings.clientIpHeader ?? FORWARDED_FOR) : undefined;
+  const header = settings.clientIpHeader ?? FORWARDED_FOR;
+  const chain = trust && isTrustedPeer(peer, trust, address) ? request.header(header) : undefined;
   if (trust && chain !== undefined) {
+    const format = formatOf(header);
     for (let end = chain.length, hop = 1; ; hop++) {
-      const start = end === 0 ? 0 : chain.lastIndexOf(",", end - 1) + 1;
-      const entry = parseEntry(chain.slice(start, end));
+      const start = format.startOf(chain, end);
+      const entry = format.addressIn(chain.slice(start, end));
       // What is not an address counts against the proxy that sent it.
       sure = entry !== undefined;
       address = entry ?? address;

@@ -1,33 +1,46 @@
 import Negotiator from "negotiator";
-import type { Decision } from "../limiter/decision.js";
-import type { RuleSet } from "../rules/rule.js";
-import type { Unreadable } from "../rules/subject.js";
+import type { Decision } from "../../limiter/decision.js";
+import type { RuleSet } from "../../rules/rule.js";
+import type { Unreadable } from "../../rules/unreadable.js";
+import type { Incoming } from "../request/incoming.js";
+import { denialPage } from "./denial-page.js";
 import { type HeaderList, toSeconds } from "./headers.js";
-import type { Incoming } from "./incoming.js";
 
 /** The response to send in the app's place. */
 export interface Refusal {
   readonly status: number;
+  /** JSON. */
   readonly body: string;
+  /** HTML, which is sent in its place. */
+  readonly page?: string;
   /** Only those that go beside the rate-limit headers. */
   readonly headers: HeaderList;
 }
 
 export const JSON_TYPE = "application/json; charset=utf-8";
 
+export function contentOf({ body, page }: Refusal): { type: string; text: string } {
+  return page ? { type: "text/html; charset=utf-8", text: page } : { type: JSON_TYPE, text: body };
+}
+
 export type Language = "zh" | "en";
 
 const TEXTS = {
   denied: { en: "Too many requests. Please try again later.", zh: "请求过于频繁,请稍后再试" },
+  deniedHeading: { en: "Too many requests", zh: "请求过于频繁" },
   unavailable: { en: "The service is unavailable. Please try again later.", zh: "服务暂时不可用,请稍后再试" },
   ambiguous: { en: "The request must give one plain value for {}.", zh: "请求中的 {} 必须是单个值" },
   unparsed: { en: "The request body is in a form that cannot be read for {}.", zh: "无法从这种格式的请求体中读取 {}" },
   oversized: { en: "The request body is too large to be read for {}.", zh: "请求体过大,无法读取 {}" },
+  crowded: {
+    en: "Too many request bodies are being read for {}. Please try again.",
+    zh: "正在读取 {} 的请求过多,请稍后再试",
+  },
   target: { en: "The request target is too long and irregular.", zh: "请求路径过长且不规范" },
   address: { en: "The client's address is unknown.", zh: "无法确定客户端地址" },
 };
 
-const UNREADABLE_STATUS = { ambiguous: 400, unparsed: 415, oversized: 413, target: 414, address: 400 };
+const UNREADABLE_STATUS = { ambiguous: 400, unparsed: 415, oversized: 413, crowded: 503, target: 414, address: 400 };
 
 export function languageOf(request: Incoming, { language }: RuleSet): Language {
   if (language) return language;
@@ -48,18 +61,25 @@ export function refusal(
   return { status, headers, body: JSON.stringify({ code: status, message, ...details }) };
 }
 
+export const SET_UP_FAILURE: Refusal = refusal(500, "The rate limiter failed. The server's log says why.");
+
+/** Nobody reads it, but an access log shows the status, which is nginx's for the same. */
+export const CLIENT_LEFT: Refusal = refusal(499, "The client left while its request waited.");
+
 /** A 429, or a 503 where the store is away and a rule says `onStoreError: deny`. */
 export function denial(
   decision: Decision,
   unavailable: boolean,
   message: string | undefined,
   language: Language,
+  isForBrowser: boolean,
 ): Refusal {
   const retryAfter = decision.retryAfterMs === Infinity ? undefined : toSeconds(decision.retryAfterMs);
-  const details = { rule: decision.rule, retryAfter };
-  return unavailable
-    ? refusal(503, TEXTS.unavailable[language], details)
-    : refusal(429, message ?? TEXTS.denied[language], details);
+  const text = unavailable ? TEXTS.unavailable[language] : (message ?? TEXTS.denied[language]);
+  const usual = refusal(unavailable ? 503 : 429, text, { rule: decision.rule, retryAfter });
+  // The page goes on to say how long to wait.
+  const heading = text === TEXTS.denied[language] ? TEXTS.deniedHeading[language] : text;
+  return isForBrowser ? { ...usual, page: denialPage(heading, decision.retryAfterMs, language) } : usual;
 }
 
 export function unreadable({ reason, attribute }: Unreadable, language: Language): Refusal {

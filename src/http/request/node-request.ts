@@ -1,7 +1,9 @@
 import type { IncomingMessage } from "node:http";
 import type { Server, Socket } from "node:net";
-import { isMap } from "../rules/problems.js";
-import { type Incoming, UNIX_PEER, UNPARSED } from "./incoming.js";
+import type { Duplex } from "node:stream";
+import { isMap } from "../../rules/load/problems.js";
+import { type Connection, type Incoming, UNIX_PEER } from "./incoming.js";
+import { watchRequest, watchStream } from "./node-hang-up.js";
 
 export function peerOf(socket: Socket): string | undefined {
   // A reset TCP connection has no address either, and must not pass for a Unix socket.
@@ -45,10 +47,16 @@ export class NodeIncoming implements Incoming {
   peer(): string | undefined {
     return peerOf(this.message.socket);
   }
+
+  connection(): Connection {
+    // Under HTTP/2 a request has a stream of its own.
+    const { stream, readableEnded } = this.message as IncomingMessage & { stream?: Duplex };
+    return { isBodyRead: readableEnded, watch: stream ? watchStream(stream) : watchRequest(this.message) };
+  }
 }
 
 /** Some parsers leave `{}` on a request whose type they skip, so an empty body counts only if it was read. */
 export function parsedBody(message: IncomingMessage, body: unknown): unknown {
   const skipped = !message.readableEnded && isMap(body) && Object.keys(body).length === 0;
-  return skipped ? UNPARSED : body;
+  return skipped ? undefined : body;
 }

@@ -1,11 +1,17 @@
-import type { RuleClaim } from "../limiter/claims.js";
-import type { Decision } from "../limiter/decision.js";
-import type { Engine } from "../limiter/engine.js";
-import type { Rule } from "../rules/rule.js";
-import type { Verdict } from "../stores/contract.js";
-import type { Visit } from "./visit.js";
+import type { Verdict } from "../../budget/claim.js";
+import type { RuleClaim } from "../../limiter/claims.js";
+import type { Decision } from "../../limiter/decision.js";
+import type { Engine } from "../../limiter/engine.js";
+import type { Rule } from "../../rules/rule.js";
 
 export type HeaderList = [name: string, value: string][];
+
+/** A rule's claim on a request, and what its limiter made of it. */
+export interface Ruling {
+  readonly engine: Engine;
+  readonly claim: RuleClaim;
+  readonly verdict: Verdict;
+}
 
 /** RFC 9651 integers have at most 15 digits. */
 const MAX_INTEGER = 999_999_999_999_999;
@@ -37,11 +43,11 @@ function isShown({ rule, limit }: RuleClaim, { fallback }: Verdict): boolean {
 }
 
 /** The rate-limit headers for all that has been charged to a request, each in the style of its own limiter. */
-export function limitHeaders(visit: Visit, decision: Decision): HeaderList {
+export function limitHeaders(rulings: readonly Ruling[], decision: Decision): HeaderList {
   let states = "";
   let policies = "";
   let legacy: Engine | undefined;
-  for (const { engine, claim, verdict } of visit.charges) {
+  for (const { engine, claim, verdict } of rulings) {
     const { rule } = claim;
     const style = engine.ruleSet.headers;
     if (style === "none" || !isShown(claim, verdict)) continue;

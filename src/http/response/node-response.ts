@@ -1,10 +1,8 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
-import type { Eventually } from "../runtime.js";
-import { type Answer, isDenial } from "./gate.js";
+import type { Visit } from "../visit.js";
 import type { HeaderList } from "./headers.js";
-import { JSON_TYPE, type Refusal } from "./refusal.js";
-import type { Visit } from "./visit.js";
+import { contentOf, type Refusal } from "./refusal.js";
 
 export function setHeaders(response: ServerResponse, headers: HeaderList): void {
   if (headers.length === 0 || response.headersSent) return;
@@ -12,29 +10,13 @@ export function setHeaders(response: ServerResponse, headers: HeaderList): void 
 }
 
 /** Headers that are already set, such as those of CORS, stay. */
-export function sendRefusal(response: ServerResponse, { status, headers, body }: Refusal): void {
+export function sendRefusal(response: ServerResponse, refusal: Refusal): void {
   if (response.headersSent) return;
-  setHeaders(response, headers);
-  response.statusCode = status;
-  response.setHeader("Content-Type", JSON_TYPE);
-  response.end(body);
-}
-
-/** Sends the refusal, or leaves the response to `onDenied` unless that gives `false`. */
-export function refuse(
-  response: ServerResponse,
-  answer: Answer,
-  refusal: Refusal,
-  onDenied: (() => unknown) | undefined,
-): Eventually<void> {
-  if (!onDenied || !isDenial(answer) || response.headersSent) {
-    sendRefusal(response, refusal);
-    return;
-  }
+  const { type, text } = contentOf(refusal);
+  setHeaders(response, refusal.headers);
   response.statusCode = refusal.status;
-  return Promise.resolve(onDenied()).then((result) => {
-    if (result === false) sendRefusal(response, refusal);
-  });
+  response.setHeader("Content-Type", type);
+  response.end(text);
 }
 
 const queuedListeners = new WeakMap<Socket, Set<() => void>>();
@@ -65,6 +47,10 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
   visit.watched = true;
   const { socket } = response.req;
 
+  // Until a header has been set, Node does not keep those that are given to `writeHead`.
+  if (visit.request && !response.headersSent && response.getHeaderNames().length === 0)
+    response.setHeader("Location", "").removeHeader("Location");
+
   let finished = false;
   const onClose = (): void => {
     if (finished) return;
@@ -84,7 +70,7 @@ export function watchResponse(response: ServerResponse, visit: Visit): void {
     finished = true;
     // A moment later, so that `fail()` may follow the response in the same tick.
     queueMicrotask(() => {
-      visit.end(status);
+      visit.end(status, visit.request && response.getHeader("location")?.toString());
     });
   };
 

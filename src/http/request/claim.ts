@@ -1,0 +1,50 @@
+import { checkCost, claimOnRequest, type RuleClaim } from "../../limiter/claims.js";
+import { preflightKey } from "../../limiter/key.js";
+import { matchEveryReading, type Place } from "../../rules/matcher.js";
+import { judgesRedirects, type Rule } from "../../rules/rule.js";
+import { Unreadable } from "../../rules/unreadable.js";
+import { noteAbsentUser } from "./late-user.js";
+import { type Match, onBehalfOf, type Passage } from "./passage.js";
+import { countsPreflightsApart, isPreflight } from "./preflight.js";
+import type { RequestSubject } from "./request-subject.js";
+
+/** A claim for each match, or what an enforced rule could not read. A shadow rule just skips such a request. */
+export function claim<Req>(passage: Passage<Req>, matches: readonly Match[]): RuleClaim[] | Unreadable {
+  const claims: RuleClaim[] = [];
+  for (const match of matches) {
+    const made = onBehalfOf(passage.subject.mount.engine, match.rule, () => claimFor(passage, match));
+    if (made instanceof Unreadable) {
+      if (!match.rule.shadow) return made;
+    } else if (made) {
+      claims.push(made);
+    }
+  }
+  return claims;
+}
+
+export function claimFor<Req>(
+  passage: Passage<Req>,
+  { rule, place }: Pick<Match, "rule" | "place">,
+  knownCost?: number,
+): RuleClaim | Unreadable {
+  if (place instanceof Unreadable) return place;
+  const { subject, visit } = passage;
+  const { engine, options } = subject.mount;
+  if (rule.reads.has("user")) noteAbsentUser(passage, rule);
+  if (rule.clearOnSuccess && successCanClear(rule, subject, place)) (visit.clearable ??= []).push(rule);
+  if (judgesRedirects(rule)) visit.request = subject.incoming;
+  const cost = knownCost ?? options.cost?.(subject.request, rule.name);
+  const made = claimOnRequest(rule, subject, place, engine.clock, cost === undefined ? undefined : checkCost(cost));
+  if (made instanceof Unreadable || !isPreflight(subject.incoming) || !countsPreflightsApart(rule)) return made;
+  return { ...made, key: preflightKey(made.key) };
+}
+
+/**
+ * A 2xx proves that the account's owner is there only if the guarded handler gave it. An odd spelling
+ * or method may reach some other handler that answers 200 to anyone.
+ */
+function successCanClear<Req>(rule: Rule, subject: RequestSubject<Req>, place: Place): boolean {
+  const { method } = subject;
+  if (method === "OPTIONS" || (rule.reads.has("body") && (method === "GET" || method === "HEAD"))) return false;
+  return !rule.match || !place.route || matchEveryReading(rule.match, subject) === true;
+}

@@ -1,0 +1,41 @@
+import { placeOf, type RuleClaim } from "../../limiter/claims.js";
+import { canWait, type Patience, type Turn } from "../../limiter/waiting/waiter.js";
+import { Unreadable } from "../../rules/unreadable.js";
+import { andThen, type Eventually } from "../../runtime.js";
+import { claimFor } from "./claim.js";
+import { MAX_UNREAD_BYTES } from "./incoming.js";
+import type { Passage } from "./passage.js";
+
+/** The claims under edited rules. A request keeps the costs that the app gave it, and meets no rule that is new. */
+export function remake<Req>(passage: Passage<Req>, claims: readonly RuleClaim[]): RuleClaim[] {
+  const { engine, options } = passage.subject.mount;
+  return claims.flatMap((old) => {
+    const rule = engine.ruleSet.byName.get(old.rule.name);
+    const place = rule && placeOf(rule, passage.subject, true);
+    if (!place) return [];
+    const made = claimFor(passage, { rule, place }, options.cost && old.cost);
+    return made instanceof Unreadable ? old : made;
+  });
+}
+
+/** Asks the store. If a rule has `wait`, that may take until the request's turn, and `onTurn` is called. */
+export function takeInTurn<Req>(
+  passage: Passage<Req>,
+  claims: readonly RuleClaim[],
+  onTurn?: Patience["onTurn"],
+): Eventually<Turn> {
+  const { mount, incoming } = passage.subject;
+  const { engine } = mount;
+  if (!canWait({}, claims)) return andThen(engine.take(claims, false), (verdicts) => ({ claims, verdicts }));
+
+  engine.checkOpen();
+  const bodyBytes = incoming.hasBody() ? Number(incoming.header("content-length")) || MAX_UNREAD_BYTES : 0;
+  const connection = incoming.connection?.();
+  return engine.waiting.enter(claims, {
+    waitMs: bodyBytes > MAX_UNREAD_BYTES && !connection?.isBodyRead ? 0 : undefined,
+    watch: connection?.watch,
+    remake: (old) => remake(passage, old),
+    request: { bodyBytes },
+    onTurn,
+  });
+}

@@ -1,0 +1,63 @@
+import { messageOf } from "../../errors.js";
+import type { Engine } from "../../limiter/engine.js";
+import type { Matcher, Place } from "../../rules/matcher.js";
+import type { Rule } from "../../rules/rule.js";
+import type { Supplied } from "../../rules/sources.js";
+import type { Unreadable } from "../../rules/unreadable.js";
+import { printable } from "../../text.js";
+import type { Visit } from "../visit.js";
+import type { RequestSubject } from "./request-subject.js";
+
+/** What a framework's route says of the rules. */
+export interface RouteRules {
+  /** Rules that it asks for by name, beside those that match. */
+  readonly apply?: readonly string[] | undefined;
+  /** Rules that it goes without. */
+  readonly skip?: readonly string[] | "all" | undefined;
+}
+
+/** One of the points at which a framework shows a mount the same request. Nothing is missing at the last. */
+export interface Stage extends RouteRules {
+  /** What the framework has yet to get to. If an enforced rule needs one of these, nothing is decided. */
+  readonly missing?: readonly Supplied[];
+  /** Leaves just the rules that need something `missing` for later, and decides the rest. */
+  readonly partial?: boolean;
+}
+
+/** A rule that applies to a request, as far as is known. */
+export interface Match {
+  readonly rule: Rule;
+  readonly byName: boolean;
+  readonly place: Place | Unreadable;
+  /** What must be gathered next for this rule. Unset, it can make its claim. */
+  readonly needs: Supplied | undefined;
+  /** What it needs may yet show that it does not apply. */
+  readonly isTentative: boolean;
+}
+
+/** A request on its way through one mount. */
+export interface Passage<Req> {
+  readonly subject: RequestSubject<Req>;
+  readonly visit: Visit;
+  /** Those that have yet to be decided. */
+  matches: readonly Match[];
+  /** Set while `exempt` turns on something that has not been gathered. Every rule waits for that. */
+  openExemption: { readonly matcher: Matcher; readonly needs: Supplied } | undefined;
+  /** The request has had no answer from this mount, or its charges have changed since. */
+  isAnswerDue: boolean;
+}
+
+export function reportSkipped(engine: Engine, rule: Rule, error: unknown): void {
+  engine.warnOnce("shadow", `Shadow rule "${rule.name}" skipped a request: ${printable(messageOf(error))}`);
+}
+
+/** Runs a step that may call the app's code. A shadow rule fails no request, so its error is only logged. */
+export function onBehalfOf<Result>(engine: Engine, rule: Rule, step: () => Result): Result | undefined {
+  if (!rule.shadow) return step();
+  try {
+    return step();
+  } catch (error) {
+    reportSkipped(engine, rule, error);
+    return undefined;
+  }
+}
