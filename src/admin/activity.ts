@@ -1,17 +1,21 @@
+import { LruMap } from "toad-cache";
+import { idOf, isGranted, type Verdict } from "../budget/claim.js";
 import type { RuleClaim } from "../limiter/claims.js";
-import type { Engine, Observer } from "../limiter/engine.js";
-import { backgroundTimeout, putLatest } from "../runtime.js";
-import { isGranted, MAX_KEPT_KEY_LENGTH, type Verdict } from "../stores/contract.js";
+import type { Engine } from "../limiter/engine.js";
+import { MAX_KEPT_KEY_LENGTH } from "../limiter/lockouts.js";
+import type { Observer } from "../limiter/reporter.js";
+import { backgroundTimeout } from "../runtime.js";
 import { detach } from "../text.js";
 
 export const STEP_MS = 10_000;
 const STEPS = 90;
-const MAX_RECENT_DENIALS = 1000;
+export const MAX_STOPPED_KEYS = 1000;
 
-export interface Denial {
+/** A key that this instance has denied or locked out. A shared store holds no key's text, so only this does. */
+export interface StoppedKey {
   readonly claim: RuleClaim;
-  count: number;
-  at: number;
+  denials: number;
+  lastDeniedAt: number | undefined;
 }
 
 export interface History {
@@ -21,12 +25,11 @@ export interface History {
 
 /** What this instance has lately allowed and denied. */
 export class Activity implements Observer {
-  /** By rule id and key, the latest last. */
-  readonly denials = new Map<string, Denial>();
   readonly histories = new Map<string, History>();
+  private readonly stopped = new LruMap<StoppedKey>(MAX_STOPPED_KEYS);
 
   constructor(private readonly engine: Engine) {
-    engine.observers.push(this);
+    engine.reporter.observers.push(this);
     this.stepLater();
   }
 
@@ -35,24 +38,46 @@ export class Activity implements Observer {
     for (const [i, claim] of claims.entries()) {
       const denies = verdicts[i]!.retryAfterMs > 0;
       if (denies || granted) this.historyOf(claim.rule.name)[denies ? "denied" : "allowed"][STEPS - 1]!++;
-      if (denies && !claim.rule.shadow && claim.key.length <= MAX_KEPT_KEY_LENGTH) this.recordDenial(claim);
+      if (denies && !claim.rule.shadow) this.addStop(claim, 1);
     }
   }
 
-  private recordDenial(claim: RuleClaim): void {
-    const at = this.engine.clock.now();
-    const known = this.denials.get(claim.rule.id + claim.key);
-    if (known?.claim.limit === claim.limit && at - known.at < 1000) {
-      known.count++;
-      return;
-    }
-    const key = detach(claim.key);
-    putLatest(
-      this.denials,
-      claim.rule.id + key,
-      { claim: { ...claim, key }, count: (known?.count ?? 0) + 1, at },
-      MAX_RECENT_DENIALS,
-    );
+  observeLockout(claim: RuleClaim): void {
+    this.record(claim);
+  }
+
+  /** Counts what another process decided. */
+  addTraffic(rule: string, { allowed, denied }: { allowed: number; denied: number }): void {
+    const history = this.historyOf(rule);
+    history.allowed[STEPS - 1]! += allowed;
+    history.denied[STEPS - 1]! += denied;
+  }
+
+  addStop(claim: RuleClaim, denials: number): void {
+    const stopped = this.record(claim);
+    if (!stopped || denials === 0) return;
+    stopped.denials += denials;
+    stopped.lastDeniedAt = this.engine.clock.now();
+  }
+
+  /** The latest denied first. */
+  stoppedKeys(): StoppedKey[] {
+    const keys = [...this.stopped.items.values()].map(({ value }) => value);
+    return keys.reverse().sort((a, b) => (b.lastDeniedAt ?? 0) - (a.lastDeniedAt ?? 0));
+  }
+
+  forget(claim: RuleClaim): void {
+    this.stopped.delete(idOf(claim));
+  }
+
+  private record(claim: RuleClaim): StoppedKey | undefined {
+    if (claim.key.length > MAX_KEPT_KEY_LENGTH) return undefined;
+    const known = this.stopped.get(idOf(claim));
+    if (known?.claim.rule === claim.rule && known.claim.capacity === claim.capacity) return known;
+    const kept = { ...claim, key: detach(claim.key) };
+    const stopped = { claim: kept, denials: known?.denials ?? 0, lastDeniedAt: known?.lastDeniedAt };
+    this.stopped.set(idOf(kept), stopped);
+    return stopped;
   }
 
   private historyOf(name: string): History {

@@ -1,5 +1,7 @@
 // The JSON API, as the console and the command line see it. docs/admin.md describes it.
 
+import type { StoreReason } from "../limiter/store-reason.js";
+
 /** Which budgets to look at. */
 export interface Query {
   /** A value of any attribute. */
@@ -46,7 +48,9 @@ export interface RuleStatus {
   /** A duration, or a calendar's period. */
   per: string | null;
   countsFailures: boolean;
+  countsSuccesses: boolean;
   lockout: string | null;
+  wait: string | null;
   overrides: number;
   shadow: boolean;
   /** Oldest first, one number for each `stepMs` up to now. Empty if there was no traffic. */
@@ -57,7 +61,14 @@ export interface RuleStatus {
 export interface Status {
   now: number;
   stepMs: number;
-  store: { shared: boolean; error: string | null };
+  store: {
+    name: string;
+    reason: StoreReason;
+    shared: boolean;
+    error: string | null;
+    /** What may make limiting inexact though the store serves. */
+    troubles: { topic: string; message: string }[];
+  };
   reloadError: string | null;
   rules: RuleStatus[];
 }

@@ -3,18 +3,19 @@ import { json } from "node:stream/consumers";
 import { Registry } from "prom-client";
 import * as z from "zod";
 import { checkOptionNames, messageOf, TidegateError } from "../errors.js";
-import { clientOf } from "../http/client-address.js";
-import { connectFramework, type ConnectRequest } from "../http/connect-request.js";
-import { sendRefusal } from "../http/node-response.js";
-import { JSON_TYPE, refusal } from "../http/refusal.js";
+import { clientOf } from "../http/request/client-address.js";
+import { connectFramework, type ConnectRequest } from "../http/request/connect-request.js";
+import { sendRefusal } from "../http/response/node-response.js";
+import { JSON_TYPE, refusal } from "../http/response/refusal.js";
 import { engineOf } from "../limiter/create-limiter.js";
+import type { Engine } from "../limiter/engine.js";
 import type { Limiter } from "../limiter/limiter.js";
 import { printable } from "../text.js";
 import { Activity } from "./activity.js";
 import type { ResetRequest } from "./api.js";
 import { CONSOLE_PAGE, CONSOLE_POLICY } from "./console-page.js";
 import { type AnyRegistry, registerMetrics } from "./metrics.js";
-import { statusOf } from "./status.js";
+import { type Health, healthOf, statusOf } from "./status.js";
 import { Support } from "./support.js";
 import { requireToken, TokenCheck } from "./token.js";
 
@@ -31,6 +32,13 @@ export type AdminHandler = (request: IncomingMessage, response: ServerResponse) 
 
 type Content = readonly [type: string, body: string];
 type Route = (request: IncomingMessage, client: string) => Content | Promise<Content>;
+
+/** What the handler shows: one process, or all of a gateway's workers. */
+export interface View {
+  readonly activity: Activity;
+  health(): Health;
+  metrics(): Promise<Content>;
+}
 
 const MAX_BODY_BYTES = 16_384;
 const SHORT_TOKEN_LENGTH = 16;
@@ -73,21 +81,33 @@ export function adminHandler(limiter: Limiter, options: AdminOptions = {}): Admi
   const { registry = new Registry(), basePath = "" } = options;
   const engine = engineOf(limiter);
   const token = requireToken(options.token);
+  registerMetrics(limiter, registry);
+  return handlerFor(engine, token, viewOfProcess(engine, registry), basePath);
+}
+
+export function viewOfProcess(engine: Engine, registry: AnyRegistry): View {
+  return {
+    activity: new Activity(engine),
+    health: () => engine,
+    metrics: async () => [registry.contentType, await registry.metrics()],
+  };
+}
+
+export function handlerFor(engine: Engine, token: string, view: View, basePath = ""): AdminHandler {
   if (token.length < SHORT_TOKEN_LENGTH)
     engine.warn(`The admin token is short enough to guess. Use ${SHORT_TOKEN_LENGTH} random characters or more.`);
-  registerMetrics(limiter, registry);
   const tokenCheck = new TokenCheck(token);
-  const activity = new Activity(engine);
+  const { activity } = view;
   const support = new Support(engine, activity, token);
 
   const open = new Map<string, () => Content>([
     ["GET /", () => ["text/html; charset=utf-8", CONSOLE_PAGE]],
-    // A degraded limiter still serves, and restarting it would not bring Redis back.
-    ["GET /healthz", () => asJson({ status: engine.storeError ? "degraded" : "ok" })],
+    // A degraded limiter still serves, and restarting it would not bring its store back.
+    ["GET /healthz", () => asJson(healthOf(view.health()))],
   ]);
   const guarded = new Map<string, Route>([
-    ["GET /metrics", async () => [registry.contentType, await registry.metrics()]],
-    ["GET /api/status", () => asJson(statusOf(engine, activity))],
+    ["GET /metrics", () => view.metrics()],
+    ["GET /api/status", () => asJson(statusOf(engine, activity, view.health()))],
     ["POST /api/inspect", async (request) => asJson(await support.inspect(await readRequest(request)))],
     ["POST /api/reset", async (request, client) => asJson(await support.reset(await readRequest(request), client))],
   ]);

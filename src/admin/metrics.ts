@@ -1,15 +1,16 @@
 import { Counter, Gauge, Histogram, register, type Registry, type RegistryContentType } from "prom-client";
+import { isGranted, type Verdict } from "../budget/claim.js";
 import { TidegateError } from "../errors.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import { engineOf } from "../limiter/create-limiter.js";
 import type { Engine } from "../limiter/engine.js";
 import type { Limiter } from "../limiter/limiter.js";
-import { isGranted, type Verdict } from "../stores/contract.js";
 
 export type AnyRegistry = Registry<RegistryContentType>;
 
 const DECISIONS = "tidegate_decisions_total";
 const LATENCY_BUCKETS = [0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1];
+const WAIT_BUCKETS = [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 300];
 
 /** Whose decisions each registered counter holds. */
 const owners = new WeakMap<object, Engine>();
@@ -66,12 +67,28 @@ export function registerMetrics(limiter: Limiter, registry: AnyRegistry = regist
     registers,
   });
   const errors = counter("store_errors", "Decisions that the store could not make, and onStoreError did.");
-  const evictions = counter("evictions", "Live keys that a full memory store forgot.", "rule", "spent");
+  const evictions = counter("evictions", "Live keys that a full rule forgot.", "rule", "spent");
   const lockouts = counter("lockouts", "Lockouts started.", "rule");
   const reloads = counter("reloads", "Changes of the rules, applied or refused.", "outcome");
+  const waits = new Histogram({
+    name: "tidegate_wait_duration_seconds",
+    help: "Time that callers were held for their turn.",
+    labelNames: ["rule", "outcome"],
+    buckets: WAIT_BUCKETS,
+    registers,
+  });
+  new Gauge({
+    name: "tidegate_waiting",
+    help: "Callers who are being held for their turn.",
+    registers,
+    collect(): void {
+      this.set(engine.waiting.size);
+    },
+  });
   new Gauge({
     name: "tidegate_degraded",
     help: "1 while the store is away.",
+    aggregator: "max",
     registers,
     collect(): void {
       this.set(engine.storeError ? 1 : 0);
@@ -88,9 +105,9 @@ export function registerMetrics(limiter: Limiter, registry: AnyRegistry = regist
     },
   });
 
-  engine.observers.push({
-    observe(claims, verdicts, storeMs) {
-      recordDecision(claims, verdicts);
+  engine.reporter.observers.push({
+    observe: recordDecision,
+    observeStore(verdicts, storeMs) {
       latency.observe(storeMs / 1000);
       if (verdicts.some((verdict) => verdict.fallback)) errors.inc();
     },
@@ -104,6 +121,9 @@ export function registerMetrics(limiter: Limiter, registry: AnyRegistry = regist
   });
   limiter.on("lockout", ({ rule }) => {
     lockouts.inc({ rule });
+  });
+  limiter.on("waited", ({ rule, outcome, waitedMs }) => {
+    waits.observe({ rule, outcome }, waitedMs / 1000);
   });
   limiter.on("eviction", ({ rule, spent }) => {
     evictions.inc({ rule, spent: String(spent) });

@@ -4,12 +4,15 @@ import { givenClaim, textPart } from "../limiter/by-hand.js";
 import { newClaim, type RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
 import { describeKey, isStandIn, splitKey, standInPart } from "../limiter/key.js";
-import { type Attribute, normaliseGiven, readAttribute } from "../rules/attribute.js";
-import { suggest } from "../rules/problems.js";
+import { type DigestedKey, digestedKey, listLockouts } from "../limiter/lockouts.js";
+import type { Attribute } from "../rules/attribute.js";
+import { suggest } from "../rules/load/problems.js";
+import { readAttribute } from "../rules/load/read-attribute.js";
 import type { Rule } from "../rules/rule.js";
-import { type LockedKey, MAX_INDEXED_LOCKOUTS } from "../stores/contract.js";
+import { givenKeyText } from "../rules/sources.js";
+import { MAX_BOARD_ENTRIES } from "../stores/contract.js";
 import { quote } from "../text.js";
-import type { Activity, Denial } from "./activity.js";
+import type { Activity, StoppedKey } from "./activity.js";
 import type { Query } from "./api.js";
 
 const IP = readAttribute("ip", () => undefined)!;
@@ -19,12 +22,12 @@ export interface Target {
   /** Opaque, and the same on every instance that has the same token. */
   readonly id: string;
   readonly rule: Rule;
-  readonly locked: LockedKey;
+  readonly digests: DigestedKey;
   /** Unset for a lockout whose key only another instance has seen. */
   claim?: RuleClaim;
   /** The claim's limit is the one that this client has. */
   isLimitKnown?: boolean;
-  denial?: Denial;
+  stopped?: StoppedKey;
 }
 
 /** Whether these attributes settle which override, if any, sets the limit. */
@@ -38,15 +41,18 @@ function settleLimit(rule: Rule, names: readonly string[]): boolean {
 /** A claim that a request made, under the rule as it is now. */
 function fromRequest(rule: Rule, claim: RuleClaim): Pick<Target, "claim" | "isLimitKnown"> {
   if (rule === claim.rule) return { claim, isLimitKnown: true };
-  return { claim: newClaim(rule, claim.key, 0, false), isLimitKnown: settleLimit(rule, []) };
+  return {
+    claim: newClaim(rule, { key: claim.key, spelling: undefined }, 0, false),
+    isLimitKnown: settleLimit(rule, []),
+  };
 }
 
 /** For each attribute, the parts that it may have. */
-type Wanted = (attribute: Attribute) => string[];
+type Wanted = (rule: Rule, attribute: Attribute) => string[];
 
-/** Finds budgets among the store's lockouts, this instance's denials, and the keys that a query completes. */
+/** Finds budgets among the board's lockouts, the keys that this instance has stopped, and the keys that a query completes. */
 export class Search {
-  /** The query's own parts, by fingerprint. */
+  /** The query's own parts, by digest. */
   readonly knownParts = new Map<string, string>();
   private readonly targets = new Map<string, Target>();
 
@@ -57,18 +63,18 @@ export class Search {
   ) {}
 
   /** With an empty query, the latest denials and `listed` of the latest lockouts. */
-  async find({ search, pairs, client }: Query, listed = MAX_INDEXED_LOCKOUTS): Promise<Target[]> {
+  async find({ search, pairs, client }: Query, listed = MAX_BOARD_ENTRIES): Promise<Target[]> {
     if (pairs) await this.findPairs(pairs);
     else if (search !== undefined) await this.findValue(search);
-    else await this.collect(undefined, () => true, client === undefined ? listed : MAX_INDEXED_LOCKOUTS);
+    else await this.collect(undefined, () => true, client === undefined ? listed : MAX_BOARD_ENTRIES);
     if (client !== undefined) this.narrowToClient(client);
     return [...this.targets.values()];
   }
 
   private async findValue(value: string): Promise<void> {
-    const wanted: Wanted = (attribute) => [this.partOf(attribute, value), this.standInFor(value)];
+    const wanted: Wanted = (rule, attribute) => [this.partOf(rule, attribute, value), this.standInFor(value)];
     await this.collect(wanted, (rule, holds) =>
-      rule.key.some((attribute, i) => wanted(attribute).some((part) => holds(i, part))),
+      rule.key.some((attribute, i) => wanted(rule, attribute).some((part) => holds(i, part))),
     );
     for (const rule of this.engine.ruleSet.rules)
       if (rule.key.length === 1) this.complete(rule, { [rule.key[0]!.name]: value });
@@ -91,15 +97,15 @@ export class Search {
     );
     if (keyed.length === 0) refuse("Give a value for at least one attribute of a rule's key.");
 
-    const partsFor = (name: string, attribute: Attribute): string[] => [
-      ...(attribute.name === name ? [this.partOf(attribute, pairs[name]!)] : []),
+    const partsFor = (name: string, rule: Rule, attribute: Attribute): string[] => [
+      ...(attribute.name === name ? [this.partOf(rule, attribute, pairs[name]!)] : []),
       ...(name === "ip" ? [this.standInFor(pairs[name]!)] : []),
     ];
     await this.collect(
-      (attribute) => keyed.flatMap((name) => partsFor(name, attribute)),
+      (rule, attribute) => keyed.flatMap((name) => partsFor(name, rule, attribute)),
       (rule, holds) =>
         keyed.every((name) =>
-          rule.key.some((attribute, i) => partsFor(name, attribute).some((part) => holds(i, part))),
+          rule.key.some((attribute, i) => partsFor(name, rule, attribute).some((part) => holds(i, part))),
         ),
     );
     for (const rule of rules) this.complete(rule, pairs);
@@ -113,8 +119,9 @@ export class Search {
     if (!target?.claim) return;
     const { rule, key } = target.claim;
     const parts = splitKey(key, rule.key.length);
-    const values = Object.entries(describeKey(rule.key, key, false)).map(([name, value], i): [string, string] =>
-      isStandIn(parts[i]!) ? ["ip", parts[i]!.slice(standInPart("").length)] : [name, value],
+    const described = describeKey(rule.key, key, false);
+    const values = rule.key.map(({ name }, i): [string, string] =>
+      isStandIn(parts[i]!) ? ["ip", parts[i]!.slice(standInPart("").length)] : [name, described[name]!],
     );
     for (const other of this.engine.ruleSet.rules) this.complete(other, Object.fromEntries(values));
   }
@@ -123,37 +130,32 @@ export class Search {
   private async collect(
     wanted: Wanted | undefined,
     matches: (rule: Rule, holds: (i: number, part: string) => boolean) => boolean,
-    max = MAX_INDEXED_LOCKOUTS,
+    max = MAX_BOARD_ENTRIES,
   ): Promise<void> {
-    const { store, ruleSet, clock } = this.engine;
+    const { store, ruleSet } = this.engine;
     for (const part of new Set(
-      ruleSet.rules.flatMap((rule) => rule.key).flatMap((attribute) => wanted?.(attribute) ?? []),
+      ruleSet.rules.flatMap((rule) => rule.key.flatMap((attribute) => wanted?.(rule, attribute) ?? [])),
     )) {
-      this.knownParts.set(store.fingerprint(part), part);
+      this.knownParts.set(store.digest(part), part);
     }
-    const isMatch = (rule: Rule, { parts }: LockedKey): boolean =>
+    const isMatch = (rule: Rule, { parts }: DigestedKey): boolean =>
       matches(rule, (i, part) => this.knownParts.get(parts[i]!) === part);
 
-    const lockingRules = new Map(
-      ruleSet.rules.filter((rule) => rule.lockoutMs > 0).map((rule) => [store.fingerprint(rule.id), rule]),
-    );
-    const lockouts =
-      lockingRules.size > 0 ? await store.lockouts.find(wanted && [...this.knownParts.keys()], max, clock) : [];
-    for (const lockout of lockouts) {
-      const rule = lockingRules.get(lockout.ruleId);
+    const rulesByDigest = new Map(ruleSet.rules.map((rule) => [store.digest(rule.id), rule]));
+    for (const lockout of store.board ? await listLockouts(store.board, max, this.engine.time()) : []) {
+      const rule = rulesByDigest.get(lockout.ruleId);
       if (!rule || !isMatch(rule, lockout)) continue;
       const target = this.targetFor(rule, lockout);
-      const claim = this.engine.lockouts.claimBehind(lockout);
-      if (claim) Object.assign(target, fromRequest(rule, claim));
-      // In memory, a key is its own fingerprint.
-      else if (store.fingerprint(lockout.key) === lockout.key) target.claim = newClaim(rule, lockout.key, 0, false);
+      // In memory, a key is its own digest.
+      if (store.digest(lockout.key) === lockout.key)
+        target.claim = newClaim(rule, { key: lockout.key, spelling: undefined }, 0, false);
     }
-    for (const denial of [...this.activity.denials.values()].reverse()) {
-      const rule = ruleSet.byName.get(denial.claim.rule.name);
-      if (rule?.id !== denial.claim.rule.id) continue;
-      const locked = this.engine.lockouts.keyOf(denial.claim);
-      if (isMatch(rule, locked))
-        Object.assign(this.targetFor(rule, locked), { denial }, fromRequest(rule, denial.claim));
+    for (const stopped of this.activity.stoppedKeys()) {
+      const rule = ruleSet.byName.get(stopped.claim.rule.name);
+      if (rule?.id !== stopped.claim.rule.id) continue;
+      const digests = digestedKey(store, rule, stopped.claim.key);
+      if (isMatch(rule, digests))
+        Object.assign(this.targetFor(rule, digests), { stopped }, fromRequest(rule, stopped.claim));
     }
   }
 
@@ -169,24 +171,24 @@ export class Search {
       clock,
       false,
     );
-    const target = this.targetFor(rule, this.engine.lockouts.keyOf(claim));
+    const target = this.targetFor(rule, digestedKey(this.engine.store, rule, claim.key));
     const isLimitKnown = settleLimit(rule, Object.keys(values));
     if (isLimitKnown || !target.isLimitKnown) Object.assign(target, { claim, isLimitKnown });
   }
 
-  private targetFor(rule: Rule, locked: LockedKey): Target {
+  private targetFor(rule: Rule, digests: DigestedKey): Target {
     const id = createHmac("sha256", this.token)
-      .update(locked.ruleId + locked.key)
+      .update(digests.ruleId + digests.key)
       .digest("base64url")
       .slice(0, 22);
-    return this.targets.get(id) ?? this.targets.set(id, { id, rule, locked }).get(id)!;
+    return this.targets.get(id) ?? this.targets.set(id, { id, rule, digests }).get(id)!;
   }
 
-  private partOf(attribute: Attribute, value: string): string {
-    return textPart(attribute, value, this.engine.ruleSet.ipv6Prefix);
+  private partOf(rule: Rule, attribute: Attribute, value: string): string {
+    return textPart(rule, attribute, value, this.engine.ruleSet.ipv6Prefix);
   }
 
   private standInFor(address: string): string {
-    return standInPart(normaliseGiven(IP, address, this.engine.ruleSet.ipv6Prefix));
+    return standInPart(givenKeyText(IP, address, false, this.engine.ruleSet.ipv6Prefix));
   }
 }

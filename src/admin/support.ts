@@ -1,20 +1,17 @@
 import { TidegateError } from "../errors.js";
-import { newClaim, type RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
 import { describeKey } from "../limiter/key.js";
-import type { Verdict } from "../stores/contract.js";
 import type { Activity } from "./activity.js";
 import type { Budget, Findings, Query, ResetRequest } from "./api.js";
 import { Search, type Target } from "./search.js";
 
 const MAX_BUDGETS_SHOWN = 200;
-const ROOMY = 2 ** 50;
 
-function maskedKey({ rule, claim, locked }: Target, { knownParts }: Search): Budget["key"] {
+function maskedKey({ rule, claim, digests }: Target, { knownParts }: Search): Budget["key"] {
   if (claim) return describeKey(rule.key, claim.key, true);
   return Object.fromEntries(
     rule.key.map((attribute, i) => {
-      const part = knownParts.get(locked.parts[i]!);
+      const part = knownParts.get(digests.parts[i]!);
       return [attribute.name, part === undefined ? null : describeKey([attribute], part, true)[attribute.name]!];
     }),
   );
@@ -34,7 +31,7 @@ export class Support {
     const described = await Promise.all(
       targets.slice(0, MAX_BUDGETS_SHOWN).map((target) => this.describe(target, search)),
     );
-    // Any text completes every key of one part, and the index may outlast a lockout, so only what is in use is listed.
+    // Any text completes every key of one part, and the board may outlast a lockout, so only what is in use is listed.
     const isInUse = ({ usage, lockedForMs, denials }: Budget): boolean =>
       lockedForMs + denials + (usage?.used ?? 0) > 0;
     const budgets = (query.pairs ?? query.client) ? described : described.filter(isInUse);
@@ -50,10 +47,10 @@ export class Support {
     const targets = (await search.find(query)).filter(({ id }) => only === undefined || id === only);
     const cleared = await Promise.all(
       targets.map(async (target) => {
-        const { rule, claim, locked } = target;
+        const { rule, claim, digests } = target;
         const before = await this.describe(target, search);
-        if (claim) this.activity.denials.delete(rule.id + claim.key);
-        return (await engine.reset(rule, claim?.key, locked)) ? before : [];
+        if (claim) this.activity.forget(claim);
+        return (await engine.reset(rule, digests)) ? before : [];
       }),
     );
     const budgets = cleared.flat();
@@ -63,30 +60,25 @@ export class Support {
   }
 
   private async describe(target: Target, search: Search): Promise<Budget> {
-    const { id, rule, claim, denial, isLimitKnown } = target;
-    // With room for anything, only a lockout can deny, and what remains shows all that was used.
-    const roomy = await this.peek(target, { ...newClaim(rule, "", 0, false), limit: 1, capacity: ROOMY });
+    const { id, rule, digests, claim, stopped, isLimitKnown } = target;
+    const { engine } = this;
     const limited = claim && isLimitKnown && claim.limit !== Infinity ? claim : undefined;
-    const standing = limited && (await this.peek(target, { ...limited, cost: 0 }));
-    const lockedForMs = roomy?.retryAfterMs ?? 0;
-    const of = limited?.capacity ?? null;
+    const { used, resetMs, lockedForMs, fallback } = await engine.read(rule, digests.key);
+    // Over its limit, a key gets nothing from the first units that lapse.
+    const [over] = limited && used > limited.capacity ? await engine.take([{ ...limited, cost: 0 }], true) : [];
+    // `allow` and `deny` count nothing, and the fallback knows only the keys that it has seen.
+    const isCounted = !fallback || (fallback === "local" && claim !== undefined);
     return {
       id,
       rule: rule.name,
       key: maskedKey(target, search),
       lockedForMs,
-      denials: denial?.count ?? 0,
-      lastDeniedAgoMs: denial ? this.engine.clock.now() - denial.at : null,
+      denials: stopped?.denials ?? 0,
+      lastDeniedAgoMs: stopped?.lastDeniedAt === undefined ? null : engine.clock.now() - stopped.lastDeniedAt,
       usage:
-        roomy && lockedForMs === 0 ? { used: ROOMY - roomy.remaining, of, resetMs: (standing ?? roomy).resetMs } : null,
+        isCounted && lockedForMs === 0
+          ? { used, of: limited?.capacity ?? null, resetMs: over?.resetMs ?? resetMs }
+          : null,
     };
-  }
-
-  private async peek({ claim, locked }: Target, terms: RuleClaim): Promise<Verdict | undefined> {
-    const { engine } = this;
-    if (!claim) return engine.store.peekFingerprint({ ...terms, key: locked.key }, engine.clock);
-    const [verdict] = await engine.take([{ ...terms, key: claim.key }], true);
-    // `allow` and `deny` count nothing.
-    return (verdict!.fallback ?? "local") === "local" ? verdict : undefined;
   }
 }

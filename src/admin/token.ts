@@ -1,8 +1,9 @@
 import { hash, timingSafeEqual } from "node:crypto";
 import { TidegateError } from "../errors.js";
-import { toSeconds } from "../http/headers.js";
-import { type Refusal, refusal } from "../http/refusal.js";
+import { toSeconds } from "../http/response/headers.js";
+import { type Refusal, refusal } from "../http/response/refusal.js";
 import { createLimiter } from "../limiter/create-limiter.js";
+import { memoryStore } from "../stores/memory/store.js";
 
 const WRONG_GUESSES_PER_MINUTE = 20;
 
@@ -25,7 +26,10 @@ function unauthorised(message: string): Refusal {
 /** Checks bearer tokens in constant time, and limits wrong guesses. */
 export class TokenCheck {
   private readonly expected: Buffer;
-  private readonly guesses = createLimiter({ rules: { guesses: { limit: WRONG_GUESSES_PER_MINUTE, window: "1m" } } });
+  private readonly guesses = createLimiter(
+    { rules: { guesses: { limit: WRONG_GUESSES_PER_MINUTE, window: "1m" } } },
+    { store: memoryStore() },
+  );
 
   constructor(token: string) {
     this.expected = digestOf(token);

@@ -51,7 +51,7 @@ export async function askAdmin(route: "inspect" | "reset", pairs: Pair[], admin:
   }
   if (result.degraded)
     console.error(
-      "tidegate: Redis is away, so this is one instance's view. Whatever is cleared now is cleared there when it is back.",
+      "tidegate: The store is away, so this is one instance's view. Whatever is cleared now is cleared there when it is back.",
     );
   return result as Findings;
 }

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option } from "commander";
-import { readDuration } from "../rules/duration.js";
+import { readDuration } from "../rules/load/read-duration.js";
 
 export function rulesOption(): Option {
   return new Option("--rules <file>", "the rules, in YAML or JSON").makeOptionMandatory();

@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { likelyMistakes } from "../rules/likely-mistakes.js";
-import { describeProblem } from "../rules/problems.js";
-import { loadRulesFile } from "../rules/rules-file.js";
+import { likelyMistakes } from "../rules/load/likely-mistakes.js";
+import { describeProblem } from "../rules/load/problems.js";
+import { loadRulesFile } from "../rules/load/rules-file.js";
 import { plural } from "../text.js";
 
 async function check(path: string, { strict }: { strict?: true }): Promise<void> {

@@ -1,9 +1,9 @@
 import { type Command, InvalidArgumentError } from "commander";
 import { explain } from "../http/explain.js";
-import type { Incoming } from "../http/incoming.js";
+import type { Incoming } from "../http/request/incoming.js";
 import { parseAddress } from "../rules/address.js";
+import { loadRulesFile } from "../rules/load/rules-file.js";
 import { encodeNonAscii } from "../rules/readings.js";
-import { loadRulesFile } from "../rules/rules-file.js";
 import { printable } from "../text.js";
 import { collectPairs, type Pair, rulesOption } from "./arguments.js";
 

@@ -5,7 +5,7 @@ import { messageOf } from "../errors.js";
 import { STANDARD_INPUT } from "../replay/log-file.js";
 import { replay } from "../replay/replay.js";
 import { textReport } from "../replay/text-report.js";
-import { loadRulesFile } from "../rules/rules-file.js";
+import { loadRulesFile } from "../rules/load/rules-file.js";
 import { shorten } from "../text.js";
 import { rulesOption } from "./arguments.js";
 

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { jsonSchema } from "../rules/json-schema.js";
+import { jsonSchema } from "../rules/load/json-schema.js";
 
 export function addSchema(program: Command): void {
   program

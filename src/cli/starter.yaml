@@ -6,6 +6,9 @@
 # No rule applies to these.
 exempt: [/health, /static/**]
 
+# Every way to write a number is then one phone. Name your own region.
+# normalize: { body.phone: phone CN }
+
 # A request is charged to every rule that matches it, or to none.
 rules:
   default:
@@ -18,5 +21,15 @@ rules:
   #   key: [ip, body.username]
   #   limit: 5
   #   window: 15m
-  #   count: failures # only 4xx answers count; leave this out if a wrong password gets 200 or 302
-  #   lockout: 1h
+  #   count: failures # a 4xx; for a form, add "failureStatus: 200" or "failureRedirect: /login"
+  #   lockout: [15m, 1h, 1d]
+
+  # login-account:
+  #   match: POST /login
+  #   key: body.username # against guesses from many addresses
+  #   limit: 20
+  #   window: 1h
+  #   count: failures
+  #   mode: shadow # enforce it once the owner has a way in, with "except: { custom.knownDevice: true }"
+
+  # sms: { match: POST /sms, key: body.phone, limit: 5, window: 1d, count: successes }

@@ -1,11 +1,27 @@
-import type { Answer } from "../http/gate.js";
-import type { Incoming } from "../http/incoming.js";
+import type { Incoming } from "../http/request/incoming.js";
+import type { Answer } from "../http/response/answer.js";
+import { CLIENT_LEFT } from "../http/response/refusal.js";
 import type { Visit } from "../http/visit.js";
 import { describeKey } from "../limiter/key.js";
 import { backgroundTimeout } from "../runtime.js";
 import { printable, shorten } from "../text.js";
 
 const MAX_LINES_PER_SECOND = 100;
+
+const looksRandom = (word: string): boolean => word.length >= 16 && /\d/.test(word) && /[a-z]/i.test(word);
+
+/** A target without the places where sessions and secrets travel. */
+function maskedPath(target: string): string {
+  const path = target.replace(/[?#][^]*/, "").replace(/^[a-z][a-z\d+.-]*:\/\/[^/]*/i, "");
+  return (
+    shorten(path, 200)
+      // Java's ;jsessionid=… and any other parameter of a segment.
+      .replace(/(;|%(?:25)*3b)[^/]*/gi, "$1***")
+      // ASP.NET's /(S(…))/.
+      .replace(/\/\([a-z]\([^/]*/gi, "/***")
+      .replace(/[^/;]+/g, (segment) => (segment.split(/[^a-z\d]/i).some(looksRandom) ? "***" : segment))
+  );
+}
 
 /** One JSON line for each denial. A flood is summed up, so that it cannot fill the disk. */
 export class DenialLog {
@@ -15,7 +31,7 @@ export class DenialLog {
 
   record({ method, target }: Incoming, { decision, refusal }: Answer, visit: Visit): void {
     const shadow = refusal ? undefined : decision.rules.find((figures) => !figures.allowed);
-    if (!refusal && !shadow) return;
+    if ((!refusal && !shadow) || refusal === CLIENT_LEFT) return;
     if (this.lines++ === 0)
       backgroundTimeout(() => {
         this.flush();
@@ -24,12 +40,13 @@ export class DenialLog {
 
     const binding = shadow ?? (decision.allowed ? undefined : decision);
     const claim = visit.charges.find((charge) => charge.claim.rule.name === binding?.rule)?.claim;
+    const key = claim && describeKey(claim.rule.key, claim.key, true);
     this.line(shadow ? "shadow_denied" : binding ? "denied" : "unreadable", {
       status: refusal?.status,
       rule: binding?.rule,
-      key: claim && describeKey(claim.rule.key, claim.key, true),
+      key: key?.path === undefined ? key : { ...key, path: maskedPath(key.path) },
       method: printable(shorten(method, 20)),
-      path: printable(shorten(target.replace(/[?#][^]*/, ""), 200)),
+      path: printable(maskedPath(target)),
       retryAfterMs: binding?.retryAfterMs,
     });
   }

@@ -1,14 +1,16 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { isTrustedPeer } from "../http/client-address.js";
-import { queryText } from "../http/fields.js";
 import { Gate } from "../http/gate.js";
-import type { Framework } from "../http/incoming.js";
-import { NodeIncoming, peerOf } from "../http/node-request.js";
-import { sendRefusal, setHeaders } from "../http/node-response.js";
-import { type Refusal, refusal } from "../http/refusal.js";
+import { isTrustedPeer } from "../http/request/client-address.js";
+import type { Framework } from "../http/request/incoming.js";
+import { NodeIncoming, peerOf } from "../http/request/node-request.js";
+import { sendRefusal, setHeaders } from "../http/response/node-response.js";
+import { type Refusal, refusal } from "../http/response/refusal.js";
 import type { Limiter } from "../limiter/limiter.js";
+import { queryText } from "../rules/fields.js";
+import { withCors } from "./cors.js";
 import { formValues, headerValues, oneOrList } from "./loose-fields.js";
 import { Gateway, type GatewayOptions } from "./server.js";
+import { Users } from "./users/users.js";
 
 /** More than any of the proxies passes on. A check that we cut off would look to them like an outage, and let traffic pass. */
 const MAX_HEADER_BYTES = 4 * 2 ** 20;
@@ -36,34 +38,38 @@ const framework: Framework<IncomingMessage> = {
   user: () => undefined,
   body: () => undefined,
   bodyAdvice: "",
-  field: (request, attribute) =>
-    oneOrList(
-      attribute.source === "header"
-        ? headerValues(request.rawHeaders, attribute)
-        : formValues(queryText(String(request.headers["x-forwarded-uri"])), attribute),
-    ),
+  readers: {
+    header: (request, attribute) => oneOrList(headerValues(request.rawHeaders, attribute)),
+    query: (request, attribute) =>
+      oneOrList(formValues(queryText(String(request.headers["x-forwarded-uri"])), attribute)),
+  },
 };
 
 /** nginx takes only 401 and 403 as a denial, and drops the body, so the real status and body travel in headers. */
-function forNginx({ status, body, headers }: Refusal): Refusal {
+function forNginx({ status, body, page = "", headers }: Refusal): Refusal {
   const ascii = body.replace(/[^ -~]/g, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
   return {
     status: 403,
     body: "",
-    headers: [...headers, ["Tidegate-Status", String(status)], ["Tidegate-Body", ascii]],
+    headers: [...headers, ["Tidegate-Status", String(status)], ["Tidegate-Body", ascii], ["Tidegate-Page", page]],
   };
 }
 
 /** The endpoint that nginx, Caddy and Traefik ask before they forward a request. */
 export class ForwardAuth extends Gateway<IncomingMessage> {
   constructor(limiter: Limiter, options: GatewayOptions) {
-    super(new Gate(limiter, framework, {}), options, { maxHeaderSize: MAX_HEADER_BYTES });
+    const users = new Users(limiter, "forward-auth", options.workers);
+    super(new Gate(limiter, framework, { user: (request) => users.of(request) }), options, {
+      maxHeaderSize: MAX_HEADER_BYTES,
+    });
   }
 
   protected handle(request: IncomingMessage, response: ServerResponse): void {
     // Caddy appends the client's query, so only the path may choose the form of the answer.
     const refuse = (refused: Refusal): void => {
-      sendRefusal(response, /^\/nginx(\?|$)/.test(request.url!) ? forNginx(refused) : refused);
+      const isNginx = /^\/nginx(\?|$)/.test(request.url!);
+      const readable = withCors(refused, new ForwardedIncoming(request), engine.ruleSet.gateway.cors, isNginx);
+      sendRefusal(response, isNginx ? forNginx(readable) : readable);
     };
     const { engine } = this.gate;
     const { trust } = engine.ruleSet;

@@ -35,15 +35,72 @@ export function forEachEndToEnd(
   }
 }
 
-/** The headers for the upstream. `host` replaces the client's own. */
-export function upstreamHeaders(raw: readonly string[], peer: string, host: string | undefined): string[] {
-  const headers = host === undefined ? [] : ["Host", host];
+/** Beside `X-Forwarded-*`, the headers in which frameworks take a proxy's word for the client, scheme, host or path. */
+const PROXY_CLAIMS = new Set([
+  "forwarded",
+  "forwarded-for",
+  "x-forwarded",
+  "x-real-ip",
+  "x-client-ip",
+  "client-ip",
+  "x-cluster-client-ip",
+  "true-client-ip",
+  "cf-connecting-ip",
+  "cf-visitor",
+  "fastly-client-ip",
+  "fly-client-ip",
+  "x-envoy-external-address",
+  "cloudfront-viewer-address",
+  "cloudfront-forwarded-proto",
+  "front-end-https",
+  "x-arr-ssl",
+  "x-scheme",
+  "x-url-scheme",
+  "x-host",
+  "x-original-host",
+  "x-original-forwarded-for",
+  "x-original-url",
+  "x-original-uri",
+  "x-rewrite-url",
+  "x-script-name",
+  "script-name",
+]);
+
+/** The connection on which a request came. */
+export interface Hop {
+  readonly peer: string;
+  readonly isTrusted: boolean;
+  readonly clientIpHeader: string | undefined;
+  readonly httpVersion: string;
+}
+
+function isForged(lowerName: string, { isTrusted, clientIpHeader }: Hop): boolean {
+  // CGI and WSGI read `_` as `-`, and a proxy in front replaces only the usual spelling.
+  const name = lowerName.replaceAll("_", "-");
+  if (isTrusted && (name === lowerName || lowerName === clientIpHeader || name === "script-name")) return false;
+  return name.startsWith("x-forwarded-") || PROXY_CLAIMS.has(name) || name === clientIpHeader?.replaceAll("_", "-");
+}
+
+/** The headers for the upstream. `targetHost` replaces the client's `Host`. */
+export function upstreamHeaders(raw: readonly string[], hop: Hop, targetHost: string | undefined): string[] {
+  const headers = targetHost === undefined ? [] : ["Host", targetHost];
+  let host = targetHost;
   let forwardedFor = "";
+  let via = "";
   forEachEndToEnd(raw, (lowerName, name, value) => {
-    if (lowerName === "x-forwarded-for") forwardedFor += `${value}, `;
     // `Expect` is answered here.
-    else if (lowerName !== "expect" && (lowerName !== "host" || host === undefined)) headers.push(name, value);
+    if (lowerName === "expect" || (lowerName === "host" && targetHost !== undefined) || isForged(lowerName, hop))
+      return;
+    if (lowerName === "host") host = value;
+    if (lowerName === "x-forwarded-for") forwardedFor += `${value}, `;
+    else if (lowerName === "via") via += `${value}, `;
+    else headers.push(name, value);
   });
-  headers.push("X-Forwarded-For", forwardedFor + peer);
+  headers.push("X-Forwarded-For", forwardedFor + hop.peer, "Via", `${via}${hop.httpVersion} tidegate`);
+  // What a trusted proxy leaves unsaid is not known here either.
+  if (!hop.isTrusted) {
+    headers.push("X-Forwarded-Proto", "http");
+    if (host !== undefined) headers.push("X-Forwarded-Host", host);
+  }
   return headers;
 }

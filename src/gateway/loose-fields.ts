@@ -1,4 +1,5 @@
-import { type Attribute, fold } from "../rules/attribute.js";
+import type { Attribute } from "../rules/attribute.js";
+import { foldText } from "../rules/spellings.js";
 
 // The service may be in any language, so a field counts under every name that some parser would
 // take for it. Each function returns all the values found; an object stands for one that is unclear.
@@ -7,7 +8,7 @@ const UNCLEAR = {};
 
 /** Go and .NET ignore case. PHP ends a name at NUL, and writes `_` for a dot, a space or a stray bracket. */
 function looseName(name: string): string {
-  return fold(name.replace(/\0[^]*/, "")).replace(/[. []/g, "_");
+  return foldText(name.replace(/\0[^]*/, "")).replace(/[. []/g, "_");
 }
 
 /** In a query string or form body. */
@@ -45,7 +46,7 @@ function scalarOf(token: string): unknown {
 
 /** In valid JSON. `JSON.parse` would keep only the last of two members with one name, where other parsers keep the first. */
 export function jsonValues(text: string, { steps }: Attribute): unknown[] {
-  const wanted = steps.map(fold);
+  const wanted = steps.map(foldText);
   const values: unknown[] = [];
   let depth = 0;
   /** How many of the enclosing members have the wanted names. */
@@ -53,7 +54,7 @@ export function jsonValues(text: string, { steps }: Attribute): unknown[] {
   let previous = "";
   for (const [token] of text.matchAll(JSON_TOKEN)) {
     if (token === ":") {
-      if (matched === depth - 1 && fold(JSON.parse(previous) as string) === wanted[matched]) matched++;
+      if (matched === depth - 1 && foldText(JSON.parse(previous) as string) === wanted[matched]) matched++;
     } else if (token === "," || token === "}" || token === "]") {
       matched = Math.min(matched, depth - 1);
       if (token !== ",") depth--;

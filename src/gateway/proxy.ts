@@ -1,74 +1,38 @@
-import { IncomingMessage, ServerResponse } from "node:http";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Pool } from "undici";
-import { queryText } from "../http/fields.js";
-import { type Answer, Gate } from "../http/gate.js";
-import type { Framework } from "../http/incoming.js";
-import { NodeIncoming } from "../http/node-request.js";
-import { sendRefusal, setHeaders, watchResponse } from "../http/node-response.js";
-import { refusal } from "../http/refusal.js";
+import { Gate } from "../http/gate.js";
+import { clientOf, isTrustedPeer } from "../http/request/client-address.js";
+import { NodeIncoming } from "../http/request/node-request.js";
+import type { Answer } from "../http/response/answer.js";
+import { onceClosed, setHeaders, watchResponse } from "../http/response/node-response.js";
+import { refusal } from "../http/response/refusal.js";
 import type { Visit } from "../http/visit.js";
 import type { Limiter } from "../limiter/limiter.js";
 import { parseAddress } from "../rules/address.js";
-import type { Attribute } from "../rules/attribute.js";
 import { hostInTarget } from "../rules/readings.js";
-import { Unreadable } from "../rules/subject.js";
 import { printable } from "../text.js";
-import { upstreamHeaders } from "./forwarded-headers.js";
-import { formValues, headerValues, jsonValues, oneOrList } from "./loose-fields.js";
-import { Relay } from "./relay.js";
-import { type BodyText, RequestBody } from "./request-body.js";
+import { BodyRoom } from "./body-room.js";
+import { type Exchange, framework } from "./exchange.js";
+import { type Hop, upstreamHeaders } from "./forwarded-headers.js";
+import { HalfClosedClients } from "./half-close.js";
+import { Relay, type RelayOwner } from "./relay.js";
+import { RequestBody } from "./request-body.js";
 import { Gateway, type GatewayOptions } from "./server.js";
-import { upstreamPool } from "./upstream.js";
+import { StatedCosts } from "./stated-costs.js";
+import { type UpstreamObserver, upstreamPool } from "./upstream.js";
+import { Users } from "./users/users.js";
+import { ProxiedRequest, responseToUpgrade } from "./websocket.js";
 
 export interface ProxyOptions extends GatewayOptions {
   upstream: URL;
   upstreamTimeoutMs: number;
-}
-
-interface Exchange {
-  readonly request: IncomingMessage;
-  readonly incoming: NodeIncoming;
-  readonly body: RequestBody;
+  upstreamObserver?: UpstreamObserver | undefined;
 }
 
 const UNKNOWN_CODING = refusal(501, "The only transfer coding here is chunked.");
 const FAILURE_LOG_INTERVAL_MS = 10_000;
-
-/** Java and PHP put the fields of a query and of a form in one bag, so each is looked for in both. */
-function fieldOf({ request, incoming, body }: Exchange, attribute: Attribute, readBody: () => unknown): unknown {
-  if (attribute.source === "header") return oneOrList(headerValues(request.rawHeaders, attribute));
-  const inQuery = formValues(queryText(incoming.target), attribute);
-  if (!incoming.hasBody() || (attribute.source === "query" && !body.isForm)) return oneOrList(inQuery);
-  const content = readBody() as BodyText;
-  if (content.kind === "refused") throw new Unreadable(content.reason, attribute.name);
-  return oneOrList(inQuery.concat((content.kind === "json" ? jsonValues : formValues)(content.text, attribute)));
-}
-
-const framework: Framework<Exchange> = {
-  incoming: ({ incoming }) => incoming,
-  user: () => undefined,
-  body: ({ body }) => body.read(),
-  bodyAdvice: "The gateway reads JSON and URL-encoded forms in UTF-8, and nothing compressed or multipart.",
-  field: fieldOf,
-};
-
-/** Only a WebSocket is upgraded. Through any other protocol, such as h2c, requests would pass unseen. */
-class ProxiedRequest extends IncomingMessage {
-  declare private asksToUpgrade: boolean;
-
-  get upgrade(): boolean {
-    // Node closes a CONNECT that nobody listens for.
-    if (!this.asksToUpgrade || this.method === "CONNECT") return this.asksToUpgrade;
-    return (
-      this.method === "GET" && /^websocket$/i.test(this.headers.upgrade ?? "") && !new NodeIncoming(this, "").hasBody()
-    );
-  }
-
-  set upgrade(value: boolean) {
-    this.asksToUpgrade = value;
-  }
-}
+const SAFE_METHODS = new Set(["GET", "HEAD", "OPTIONS", "TRACE"]);
 
 /** An absolute-form target asks a proxy to go elsewhere. Ours goes to the upstream, and does not pass the request to do so on. */
 function originForm(target: string): string {
@@ -79,82 +43,114 @@ function originForm(target: string): string {
 /** A reverse proxy to one upstream. */
 export class ReverseProxy extends Gateway<Exchange> {
   private readonly pool: Pool;
+  /** For a second try. Each of its connections is used once, so none has been idle. */
+  private readonly freshPool: Pool;
+  private readonly room = new BodyRoom();
+  private readonly halfClosed = new HalfClosedClients(this.server);
   /** Fixed, or undici would reconnect for each new Host header. */
   private readonly servername: string;
+  private readonly relayOwner: RelayOwner;
   private failureLoggedAt = -Infinity;
 
   constructor(limiter: Limiter, options: ProxyOptions) {
-    super(new Gate(limiter, framework, {}), options, { IncomingMessage: ProxiedRequest });
+    const users = new Users(limiter, "proxy", options.workers);
+    super(new Gate(limiter, framework, { user: ({ request }) => users.of(request) }), options, {
+      IncomingMessage: ProxiedRequest,
+    });
     const { upstream, upstreamTimeoutMs } = options;
+    this.relayOwner = { observer: options.upstreamObserver, logFailure: this.logFailure, refuse: this.refuse };
     this.servername = upstream.hostname;
     this.pool = upstreamPool(upstream, upstreamTimeoutMs);
+    this.freshPool = upstreamPool(upstream, upstreamTimeoutMs);
     // The body is asked for only once it is wanted.
     this.server.on("checkContinue", (request, response) => {
       this.accept(request, response);
     });
     this.server.on("upgrade", (request, socket: Socket, head) => {
-      socket.on("error", () => socket.destroy()).unshift(head);
-      const response = new ServerResponse(request);
-      response.shouldKeepAlive = false;
-      try {
-        response.assignSocket(socket);
-      } catch {
-        // The upgrade was pipelined behind a request that is still being answered.
-        socket.destroy();
-        return;
-      }
-      socket.on("drain", () => response.emit("drain"));
-      response.once("finish", () => {
-        socket.destroySoon();
-      });
-      this.accept(request, response);
+      const response = responseToUpgrade(request, socket, head);
+      if (response) this.accept(request, response);
     });
   }
 
   override async stop(graceMs: number): Promise<void> {
     await super.stop(graceMs);
-    await this.pool.destroy();
+    await Promise.all([this.pool.destroy(), this.freshPool.destroy()]);
   }
 
   protected handle(request: IncomingMessage, response: ServerResponse): void {
     const incoming = new NodeIncoming(request, request.url!);
     if (!/^chunked$/i.test(incoming.header("transfer-encoding") ?? "chunked")) {
-      sendRefusal(response, UNKNOWN_CODING);
+      this.refuse(response, UNKNOWN_CODING);
       return;
     }
-    const exchange = { request, incoming, body: new RequestBody(request, response) };
+    if (!(request as ProxiedRequest).upgrade) this.halfClosed.watch(response);
+    const body = new RequestBody(request, response, (onEvicted) => {
+      const { ruleSet } = this.gate.engine;
+      onceClosed(response, () => {
+        body.release();
+      });
+      return this.room.enter(clientOf(incoming, ruleSet.trust, ruleSet).id, onEvicted);
+    });
+    const exchange: Exchange = { request, incoming, body };
     this.decide(exchange, response, (answer, visit) => {
       if (!answer.refusal) {
         this.forward(exchange, response, answer, visit);
         return;
       }
+      body.release();
       setHeaders(response, answer.headers);
-      sendRefusal(response, answer.refusal);
+      this.refuse(response, answer.refusal);
       request.resume();
     });
   }
 
   private forward({ request, incoming, body }: Exchange, response: ServerResponse, answer: Answer, visit: Visit): void {
-    const peer = incoming.peer() ?? "unknown";
     const { target } = incoming;
     const isAbsolute = !target.startsWith("/");
     watchResponse(response, visit);
+    // This asks about the server as a whole, which to the client is the gateway (RFC 9110, 9.3.7).
+    if (incoming.method === "OPTIONS" && target === "*") {
+      setHeaders(response, answer.headers);
+      response.end();
+      request.resume();
+      return;
+    }
     const options = {
       method: incoming.method,
       path: isAbsolute ? originForm(target) : target,
       headers: upstreamHeaders(
         request.rawHeaders,
-        parseAddress(peer)?.dotted ?? peer,
+        this.hopOf(request, incoming),
         isAbsolute ? hostInTarget(target) : undefined,
       ),
       body: incoming.hasBody() ? body.forward() : null,
       upgrade: (request as ProxiedRequest).upgrade ? "websocket" : null,
       servername: this.servername,
     };
-    this.pool.dispatch(options, new Relay(request, response, answer, visit, this.logFailure));
+    const isRepeatable = SAFE_METHODS.has(options.method) && options.body !== request;
+    const resend = (): void => void this.freshPool.dispatch({ ...options, reset: true }, relay);
+    const costs = new StatedCosts(visit, this.gate.engine);
+    const relay: Relay = new Relay(
+      request,
+      response,
+      answer,
+      visit,
+      this.relayOwner,
+      costs,
+      isRepeatable ? resend : undefined,
+    );
+    this.pool.dispatch(options, relay);
+  }
+
+  private hopOf({ httpVersion }: IncomingMessage, incoming: NodeIncoming): Hop {
+    const { trust, clientIpHeader } = this.gate.engine.ruleSet;
+    const peer = incoming.peer();
+    const isTrusted = peer !== undefined && trust !== undefined && isTrustedPeer(peer, trust);
+    return { peer: peer ? (parseAddress(peer)?.dotted ?? peer) : "unknown", isTrusted, clientIpHeader, httpVersion };
   }
 
   private readonly logFailure = (error: Error & { code?: string }): void => {
+    this.relayOwner.observer?.failed(error);
     if (performance.now() - this.failureLoggedAt < FAILURE_LOG_INTERVAL_MS) return;
     this.failureLoggedAt = performance.now();
     this.gate.engine.warn(`The upstream failed: ${printable(error.message || String(error.code))}`);

@@ -1,35 +1,51 @@
-import type { IncomingMessage, ServerResponse } from "node:http";
+import { type IncomingMessage, type ServerResponse, STATUS_CODES } from "node:http";
 import type { Socket } from "node:net";
 import type { Duplex } from "node:stream";
 import type { Dispatcher } from "undici";
-import type { Answer } from "../http/gate.js";
-import { onceClosed, sendRefusal, setHeaders } from "../http/node-response.js";
-import { refusal } from "../http/refusal.js";
+import type { Answer } from "../http/response/answer.js";
+import { onceClosed, setHeaders } from "../http/response/node-response.js";
+import { type Refusal, refusal } from "../http/response/refusal.js";
 import type { Visit } from "../http/visit.js";
 import { backgroundTimeout } from "../runtime.js";
 import { forEachEndToEnd } from "./forwarded-headers.js";
+import { COST_HEADER, type StatedCosts } from "./stated-costs.js";
+import { noteUnseenFailures } from "./unseen-failures.js";
+import type { UpstreamObserver } from "./upstream.js";
+import { tunnel } from "./websocket.js";
 
 const BAD_REQUEST = refusal(400, "The request cannot be passed on.");
 const BAD_GATEWAY = refusal(502, "The service cannot be reached, or its answer cannot be read.");
 const GATEWAY_TIMEOUT = refusal(504, "The service did not answer in time.");
 const CLIENT_LEFT = new Error("The client has left.");
+const UNFIT_CODING = new Error("Its answer has a transfer coding that cannot be passed on to this client.");
+const CONNECTION_LOST = new Set<unknown>(["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"]);
 
-const HALF_OPEN_MS = 2000;
+/** So that a client cannot escape its cost by hanging up just before the trailer. */
+const TRAILER_WAIT_MS = 5000;
 const NO_BYTES = Buffer.alloc(0);
 
 type Controller = Dispatcher.DispatchController;
+type Fields = Record<string, string | string[] | undefined>;
 
-/** One direction of a tunnel. When `from` closes, `to` does too, once it has sent what it has. */
-function splice(from: Duplex, to: Duplex): void {
-  const closeOther = (): void => void to.end(() => to.destroy());
-  // WebSockets are never half open for long, so a peer that ignores the other's end is not waited for.
-  from.once("end", () => backgroundTimeout(() => to.destroy(), HALF_OPEN_MS));
-  if (from.destroyed) closeOther();
-  else
-    from
-      .on("error", () => from.destroy())
-      .once("close", closeOther)
-      .pipe(to);
+function rawHeadersOf(controller: Controller): string[] {
+  return (controller.rawHeaders as Buffer[]).map((bytes) => bytes.toString("latin1"));
+}
+
+/** The lower-case items of a header that is a list. */
+function itemsOf(field: Fields[string]): string[] {
+  return field === undefined
+    ? []
+    : String(field)
+        .toLowerCase()
+        .split(/[\s,]+/)
+        .filter(Boolean);
+}
+
+/** What all of a proxy's relays share. */
+export interface RelayOwner {
+  readonly observer: UpstreamObserver | undefined;
+  logFailure(error: Error): void;
+  refuse(response: ServerResponse, refused: Refusal): void;
 }
 
 /** Carries the upstream's response to the client, no faster than the client reads it. */
@@ -37,13 +53,18 @@ export class Relay implements Dispatcher.DispatchHandler {
   private controller: Controller | undefined;
   /** Kept here, as the request loses it when its upload is cut short. */
   private readonly socket: Socket;
+  private awaitsCostTrailer = false;
+  private readonly startedAt = performance.now();
 
   constructor(
     private readonly request: IncomingMessage,
     private readonly response: ServerResponse,
     private readonly answer: Answer,
     private readonly visit: Visit,
-    private readonly onFailure: (error: Error) => void,
+    private readonly owner: RelayOwner,
+    private readonly costs: StatedCosts,
+    /** Sends the request again, if that is safe. Dropped once it is used, or the service has begun to answer. */
+    private resend: (() => void) | undefined,
   ) {
     this.socket = request.socket;
     response.on("drain", () => this.controller?.resume());
@@ -57,33 +78,58 @@ export class Relay implements Dispatcher.DispatchHandler {
     if (this.clientHasLeft()) controller.abort(CLIENT_LEFT);
   }
 
-  onResponseStart(controller: Controller, status: number, _headers: unknown, statusMessage?: string): void {
-    if (status < 200) return;
+  onResponseStart(controller: Controller, status: number, headers: Fields, statusMessage?: string): void {
+    this.resend = undefined;
+    if (status < 200) {
+      this.passInterim(controller, status);
+      return;
+    }
+    this.owner.observer?.answered(status, performance.now() - this.startedAt);
+    this.costs.add(String(headers[COST_HEADER] ?? ""));
     if (this.clientHasLeft()) {
       controller.abort(CLIENT_LEFT);
       return;
     }
+    // Only chunking is undone here, so any other coding must stay named. HTTP/1.0 has none, and none may be chunked twice.
+    const codings = itemsOf(headers["transfer-encoding"]).filter((coding) => coding !== "identity");
+    if (codings.at(-1) === "chunked") codings.pop();
+    if (codings.length > 0 && (this.request.httpVersion !== "1.1" || codings.includes("chunked"))) {
+      controller.abort(UNFIT_CODING);
+      return;
+    }
+    this.awaitsCostTrailer = itemsOf(headers.trailer).includes(COST_HEADER);
+    if (!this.awaitsCostTrailer) this.costs.settle();
     const { response } = this;
     // What is left of the upload will not be read, so the connection cannot be used again.
     if (!this.request.complete) response.shouldKeepAlive = false;
     this.copyHeaders(controller);
+    if (codings.length > 0) response.setHeader("Transfer-Encoding", [...codings, "chunked"].join(", "));
+    noteUnseenFailures(this.visit, status, String(headers["content-type"]));
     response.writeHead(status, /^[ -~]+$/.test(statusMessage ?? "") ? statusMessage : undefined);
     // These have no body whatever their length says, which undici takes for an error.
     if (status === 204 || status === 304) response.end();
-    // An event stream may be silent at first. `flushHeaders` would recode header bytes above 127.
-    else if (!response.hasHeader("content-length")) response.write(NO_BYTES);
+    // The body may be slow to start. `flushHeaders` would recode header bytes above 127.
+    else response.write(NO_BYTES);
   }
 
   onResponseData(controller: Controller, chunk: Buffer): void {
-    if (this.clientHasLeft()) controller.abort(CLIENT_LEFT);
-    else if (!this.response.write(chunk)) controller.pause();
+    if (!this.clientHasLeft()) {
+      if (!this.response.write(chunk)) controller.pause();
+    } else if (!this.awaitsCostTrailer) {
+      controller.abort(CLIENT_LEFT);
+    }
   }
 
-  onResponseEnd(): void {
+  onResponseEnd(_controller: Controller, trailers: Fields): void {
+    this.controller = undefined;
+    this.costs.add(String(trailers[COST_HEADER] ?? ""));
+    this.costs.settle();
     this.response.end();
   }
 
-  onRequestUpgrade(controller: Controller, status: number, _headers: unknown, upstream: Duplex): void {
+  onRequestUpgrade(controller: Controller, status: number, headers: Fields, upstream: Duplex): void {
+    this.costs.add(String(headers[COST_HEADER] ?? ""));
+    this.costs.settle();
     const { response, visit, socket } = this;
     this.controller = undefined;
     this.copyHeaders(controller);
@@ -91,21 +137,27 @@ export class Relay implements Dispatcher.DispatchHandler {
     const end = (): void => {
       visit.end(status);
     };
-    if (visit.holdsSlot && !socket.destroyed) socket.prependOnceListener("close", end);
+    if (visit.holdsLease && !socket.destroyed) socket.prependOnceListener("close", end);
     else end();
-    splice(socket, upstream);
-    splice(upstream, socket);
+    tunnel(socket, upstream);
   }
 
   onResponseError(_controller: unknown, error: Error & { code?: string }): void {
-    const { response } = this;
+    const { response, resend } = this;
+    this.costs.settle();
     if (response.writableEnded) return;
     if (this.clientHasLeft()) {
       response.destroy();
       return;
     }
+    // The service may have closed an idle connection just as the request went out.
+    if (resend && CONNECTION_LOST.has(error.code)) {
+      this.resend = this.controller = undefined;
+      resend();
+      return;
+    }
     const isClientsFault = error.code === "UND_ERR_INVALID_ARG";
-    if (!isClientsFault) this.onFailure(error);
+    if (!isClientsFault) this.owner.logFailure(error);
     if (response.headersSent) {
       response.destroy();
       return;
@@ -113,7 +165,7 @@ export class Relay implements Dispatcher.DispatchHandler {
     for (const name of response.getHeaderNames()) response.removeHeader(name);
     if (!this.request.complete) response.shouldKeepAlive = false;
     setHeaders(response, this.answer.headers);
-    sendRefusal(
+    this.owner.refuse(
       response,
       isClientsFault ? BAD_REQUEST : error.code?.endsWith("_TIMEOUT") ? GATEWAY_TIMEOUT : BAD_GATEWAY,
     );
@@ -123,15 +175,32 @@ export class Relay implements Dispatcher.DispatchHandler {
     return this.socket.destroyed;
   }
 
-  /** Work that holds a slot is left to finish, since hanging up on the service would not stop it. */
+  /** Work that holds a lease is left to finish, since hanging up on the service would not stop it. */
   private leave(): void {
-    if (this.response.headersSent || !this.visit.holdsSlot) this.controller?.abort(CLIENT_LEFT);
+    const abort = (): void => this.controller?.abort(CLIENT_LEFT);
+    if (this.awaitsCostTrailer) {
+      backgroundTimeout(abort, TRAILER_WAIT_MS);
+      this.controller?.resume();
+    } else if (this.response.headersSent || !this.visit.holdsLease) {
+      abort();
+    }
+  }
+
+  /** Such as 103 Early Hints. None goes to HTTP/1.0, into an earlier pipelined answer, or to a client that does not read. */
+  private passInterim(controller: Controller, status: number): void {
+    const { socket } = this.response;
+    if (this.request.httpVersion !== "1.1" || !socket?.writable || socket.writableNeedDrain) return;
+    let head = `HTTP/1.1 ${status} ${STATUS_CODES[status] ?? ""}\r\n`;
+    forEachEndToEnd(rawHeadersOf(controller), (lowerName, name, value) => {
+      if (!lowerName.startsWith("tidegate-")) head += `${name}: ${value}\r\n`;
+    });
+    socket.write(`${head}\r\n`, "latin1");
   }
 
   private copyHeaders(controller: Controller): void {
-    const raw = (controller.rawHeaders as Buffer[]).map((bytes) => bytes.toString("latin1"));
     let length: string | undefined;
-    forEachEndToEnd(raw, (lowerName, name, value) => {
+    forEachEndToEnd(rawHeadersOf(controller), (lowerName, name, value) => {
+      if (lowerName === COST_HEADER) return;
       if (lowerName === "content-length") length = value;
       else if (lowerName !== "tidegate-outcome") this.response.appendHeader(name, value);
       else if (value.toLowerCase() === "failure") this.answer.decision.fail();

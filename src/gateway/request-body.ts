@@ -1,8 +1,11 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import type { Readable } from "node:stream";
-import type { Unreadable } from "../rules/subject.js";
+import { finished, type Readable } from "node:stream";
+import type { Unreadable } from "../rules/unreadable.js";
+import type { Place } from "./body-room.js";
 
 export const MAX_BODY_BYTES = 262_144;
+/** Roughly what a Buffer takes beside its bytes, which matters when a body comes a byte at a time. */
+const CHUNK_OVERHEAD_BYTES = 256;
 
 export type BodyText = { kind: "json" | "form"; text: string } | { kind: "refused"; reason: Unreadable["reason"] };
 
@@ -24,13 +27,14 @@ function parse(kind: "json" | "form", bytes: Buffer): BodyText {
 
 /** A request's body, which is looked into only if a rule asks, and is passed on unchanged either way. */
 export class RequestBody {
-  private readonly taken: Buffer[] = [];
-
+  private taken: Buffer[] = [];
+  private place: Place | undefined;
   private invited = false;
 
   constructor(
     private readonly request: IncomingMessage,
     private readonly response: ServerResponse,
+    private readonly enterRoom: (onEvicted: () => void) => Place,
   ) {}
 
   get isForm(): boolean {
@@ -45,22 +49,60 @@ export class RequestBody {
     if (Number(headers["content-length"]) > MAX_BODY_BYTES) return { kind: "refused", reason: "oversized" };
 
     this.invite();
-    let size = 0;
-    for await (const chunk of this.request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-      this.taken.push(chunk);
-      size += chunk.length;
-      if (size > MAX_BODY_BYTES) return { kind: "refused", reason: "oversized" };
-    }
+    const reason = await this.take();
+    if (reason) return { kind: "refused", reason };
     return parse(/json$/i.test(type) ? "json" : "form", Buffer.concat(this.taken));
   }
 
   /** What was looked at, then the rest. */
   forward(): Buffer | Readable {
     const { request, taken } = this;
+    this.release();
     if (request.readableEnded) return Buffer.concat(taken);
     this.invite();
     for (const chunk of taken.toReversed()) request.unshift(chunk);
     return request;
+  }
+
+  /** Gives up what was looked at, and its place in the room. */
+  release(): void {
+    this.taken = [];
+    this.place?.leave();
+  }
+
+  /** Reads to the end, or says why it stopped short. The rest can still be read then. */
+  private take(): Promise<"oversized" | "crowded" | undefined> {
+    const { request } = this;
+    return new Promise((resolve, reject) => {
+      let size = 0;
+      let isReading = true;
+      const stop = (reason?: "oversized" | "crowded"): void => {
+        isReading = false;
+        request.off("readable", readMore);
+        unwatch();
+        place.complete();
+        resolve(reason);
+      };
+      const readMore = (): void => {
+        for (let chunk; isReading && (chunk = request.read() as Buffer | null);) {
+          this.taken.push(chunk);
+          size += chunk.length;
+          if (size > MAX_BODY_BYTES) stop("oversized");
+          else place.grow(chunk.length + CHUNK_OVERHEAD_BYTES);
+        }
+      };
+      const place = (this.place = this.enterRoom(() => {
+        stop("crowded");
+      }));
+      const unwatch = finished(request, (error) => {
+        if (error) {
+          this.release();
+          reject(error);
+        }
+        stop();
+      });
+      request.on("readable", readMore);
+    });
   }
 
   private invite(): void {

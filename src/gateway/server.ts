@@ -1,23 +1,30 @@
 import { once } from "node:events";
 import { createServer, type IncomingMessage, type Server, type ServerOptions, type ServerResponse } from "node:http";
-import type { Socket } from "node:net";
+import { Server as NetServer } from "node:net";
 import { messageOf } from "../errors.js";
-import { type Answer, type Gate, SET_UP_FAILURE } from "../http/gate.js";
-import { sendRefusal } from "../http/node-response.js";
+import type { Gate } from "../http/gate.js";
+import { NodeIncoming } from "../http/request/node-request.js";
+import type { Answer } from "../http/response/answer.js";
+import { sendRefusal } from "../http/response/node-response.js";
+import { type Refusal, SET_UP_FAILURE } from "../http/response/refusal.js";
 import { Visit } from "../http/visit.js";
 import { andThen, attempt } from "../runtime.js";
 import { printable } from "../text.js";
+import { Connections } from "./connections.js";
+import { withCors } from "./cors.js";
 import { DenialLog } from "./denial-log.js";
 import { SlowClients } from "./slow-clients.js";
 
 export interface GatewayOptions {
   clientTimeoutMs: number;
+  /** How long an idle connection stays open. */
+  keepAliveMs: number;
+  /** How many processes serve the port. Default 1. */
+  workers?: number | undefined;
   /** Receives a JSON line for each denial. */
   logDenial: (line: string) => void;
 }
 
-/** Longer than the idle timeouts of common load balancers, which would otherwise reuse a connection as we close it. */
-const KEEP_ALIVE_MS = 75_000;
 const DRAIN_POLL_MS = 50;
 
 /** What both modes share: the server, its guard against slow clients, the log and a graceful stop. */
@@ -25,11 +32,11 @@ export abstract class Gateway<Req> {
   readonly server: Server;
   private readonly log: DenialLog;
   private readonly slowClients: SlowClients;
-  private readonly sockets = new Set<Socket>();
+  private readonly connections = new Connections();
 
   constructor(
     protected readonly gate: Gate<Req>,
-    { clientTimeoutMs, logDenial }: GatewayOptions,
+    { clientTimeoutMs, keepAliveMs, logDenial }: GatewayOptions,
     serverOptions: ServerOptions = {},
   ) {
     this.log = new DenialLog(logDenial);
@@ -38,7 +45,7 @@ export abstract class Gateway<Req> {
       headersTimeout: clientTimeoutMs,
       // A large upload may take any time, so long as it moves.
       requestTimeout: 0,
-      keepAliveTimeout: KEEP_ALIVE_MS,
+      keepAliveTimeout: keepAliveMs,
       connectionsCheckingInterval: Math.ceil(clientTimeoutMs / 4),
     };
     this.server = createServer({ ...timeouts, ...serverOptions }, (request, response) => {
@@ -47,24 +54,30 @@ export abstract class Gateway<Req> {
     // Otherwise headers past a certain count are dropped in silence. Their total size is still bounded.
     this.server.maxHeadersCount = 0;
     this.server.on("connection", (socket) => {
-      this.sockets.add(socket);
-      socket.once("close", () => this.sockets.delete(socket));
+      this.connections.add(socket);
     });
   }
 
   /** Stops accepting, and lets requests finish for up to `graceMs`. */
   async stop(graceMs: number): Promise<void> {
-    const closeIdle = setInterval(() => {
-      this.server.closeIdleConnections();
-      // Node does not count a connection that has yet to send anything as idle.
-      for (const socket of this.sockets) if (socket.bytesRead === 0) socket.destroy();
-    }, DRAIN_POLL_MS);
-    const deadline = setTimeout(() => {
-      for (const socket of this.sockets) socket.destroy();
-    }, graceMs);
-    await once(this.server.close(), "close");
-    clearInterval(closeIdle);
-    clearTimeout(deadline);
+    const { server, connections } = this;
+    connections.drain();
+    const timers = [
+      setInterval(() => {
+        connections.closeQuiet();
+      }, DRAIN_POLL_MS),
+      // Those who still wait for their turn get a denial, and those let in before have time to finish.
+      setTimeout(() => {
+        this.gate.engine.waiting.close();
+      }, graceMs / 2),
+      setTimeout(() => {
+        connections.closeAll();
+      }, graceMs),
+    ];
+    // The HTTP server's own `close` cuts idle connections at once, so it comes last.
+    await once(NetServer.prototype.close.call(server), "close");
+    server.close();
+    for (const timer of timers) clearTimeout(timer);
     this.slowClients.stop();
     this.log.flush();
   }
@@ -72,10 +85,15 @@ export abstract class Gateway<Req> {
   protected abstract handle(request: IncomingMessage, response: ServerResponse): void;
 
   protected accept(request: IncomingMessage, response: ServerResponse): void {
-    if (!this.server.listening) response.shouldKeepAlive = false;
+    this.connections.answering(request.socket, response);
     this.slowClients.watch(request, response);
     this.handle(request, response);
   }
+
+  /** Sends an answer of the gateway's own. */
+  protected readonly refuse = (response: ServerResponse, refused: Refusal): void => {
+    sendRefusal(response, withCors(refused, new NodeIncoming(response.req, ""), this.gate.engine.ruleSet.gateway.cors));
+  };
 
   protected decide(request: Req, response: ServerResponse, act: (answer: Answer, visit: Visit) => void): void {
     const { gate } = this;
@@ -89,7 +107,7 @@ export abstract class Gateway<Req> {
     const fail = (error: Error): void => {
       gate.engine.warnOnce(`gateway ${error.name}`, printable(messageOf(error)));
       visit.end(undefined);
-      sendRefusal(response, SET_UP_FAILURE);
+      this.refuse(response, SET_UP_FAILURE);
     };
     attempt(
       () => andThen(gate.check(request, visit), conclude),

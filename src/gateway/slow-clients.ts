@@ -4,6 +4,9 @@ import type { Socket } from "node:net";
 /** What a client that keeps us waiting must move within each timeout. */
 const MIN_BYTES_PER_TIMEOUT = 4096;
 const CHECKS_PER_TIMEOUT = 4;
+/** The most that the kernel holds for a client, at Linux's defaults. */
+const MAX_SEND_BUFFER_BYTES = 4 * 2 ** 20;
+const BUFFERED_BYTES_PER_TIMEOUT = 256 * 1024;
 
 interface Watched {
   request: IncomingMessage;
@@ -14,6 +17,14 @@ interface Watched {
 
 function bytesMoved(socket: Socket): number {
   return socket.bytesRead + socket.bytesWritten - socket.writableLength;
+}
+
+/**
+ * A download shows no progress until the client has read a third of what the kernel holds,
+ * which takes a steady reader minutes. So it gets more time for what may lie there.
+ */
+function timeoutsToRead(socket: Socket): number {
+  return 1 + Math.min(socket.bytesWritten, MAX_SEND_BUFFER_BYTES) / BUFFERED_BYTES_PER_TIMEOUT;
 }
 
 /**
@@ -52,10 +63,11 @@ export class SlowClients {
       const { request, response } = watched;
       const awaitsUpload = !request.complete && (request.readableLength === 0 || response.writableEnded);
       const moved = bytesMoved(socket);
-      if ((!awaitsUpload && socket.writableLength === 0) || moved - watched.moved >= MIN_BYTES_PER_TIMEOUT) {
+      const awaitsDownload = socket.writableLength > 0;
+      if ((!awaitsUpload && !awaitsDownload) || moved - watched.moved >= MIN_BYTES_PER_TIMEOUT) {
         watched.checks = 0;
         watched.moved = moved;
-      } else if (++watched.checks > CHECKS_PER_TIMEOUT) {
+      } else if (++watched.checks > CHECKS_PER_TIMEOUT * (awaitsDownload ? timeoutsToRead(socket) : 1)) {
         socket.destroy();
       }
     }

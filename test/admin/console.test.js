@@ -23,6 +23,7 @@ async function lockOutAndLetIn(usersInstance, supportsInstance, scopeText) {
     return response.status();
   };
   expect(await times(6, (i) => logIn(i < 5 ? "guess" : "open-sesame"))).toEqual([401, 401, 401, 401, 401, 429]);
+  expect(await user.innerText("main")).toMatch(/You can try again in (14|15) minutes/);
 
   // Support uses the keyboard alone.
   const { page, requests, errors } = await newPage();
@@ -34,7 +35,7 @@ async function lockOutAndLetIn(usersInstance, supportsInstance, scopeText) {
   await type("wrong");
   await page.getByText("That token is wrong.").waitFor();
   await type(token);
-  await page.getByText(/Locked out for (59|60) minutes/).waitFor();
+  await page.getByText(/Locked out for (14|15) minutes/).waitFor();
   expect(await page.innerText("main")).toContain(scopeText);
 
   await tabTo("[type=search]");
@@ -42,7 +43,7 @@ async function lockOutAndLetIn(usersInstance, supportsInstance, scopeText) {
   await page.getByText("Nothing is spent").waitFor();
   await page.keyboard.press("ControlOrMeta+A");
   await type("annabelle");
-  await page.getByText("a***e").waitFor();
+  await page.getByText("a***e").first().waitFor();
   await tabTo("button:text-is('Reset')");
   await page.keyboard.press("Enter");
   await page.getByText("Reset under login.").waitFor();
@@ -89,6 +90,38 @@ describe.skipIf(noBrowser)("in Chromium", () => {
     await expectNoSidewaysScroll(page);
     await page.getByRole("button", { name: "English" }).click();
     await page.getByText("Rules in force").waitFor();
+  });
+
+  test("a double click on Reset frees the client under the pointer, though another has arrived", async () => {
+    const context = testLimiter({ rules: { r: { limit: 1, window: "1h", lockout: "125m" } } });
+    const { limiter, time } = context;
+    const lockOut = (address) => times(2, () => limiter.consume("r", address));
+    for (const address of ["203.0.113.1", "203.0.113.2"]) await lockOut(address);
+    const { page } = await newPage();
+    await page.goto(`${await serve(context)}/admin/#token=${token}`);
+    const row = page.getByRole("listitem").filter({ hasText: "Locked out for 2 hours 5 minutes" }).first();
+    const meant = await row.locator("bdi").innerText();
+    await row.getByRole("button", { name: "Reset" }).hover();
+    time.now += 1000;
+    await lockOut("203.0.113.3");
+    await times(2, () => page.waitForResponse(/inspect/));
+    for (const clickCount of [1, 2]) {
+      await page.mouse.down({ clickCount });
+      await page.mouse.up({ clickCount });
+      await page.getByText("203.0.113.3").waitFor();
+    }
+    const addresses = [1, 2, 3].map((i) => `203.0.113.${i}`);
+    const freed = await Promise.all(addresses.map(async (address) => (await limiter.peek("r", address)).allowed));
+    expect(addresses.filter((_, i) => freed[i])).toEqual([meant]);
+  });
+
+  test("a rule's wait is listed, in both languages", async () => {
+    const instance = await serve(testLimiter({ rules: { r: { limit: 1, window: "1m", wait: "2s" } } }));
+    const { page } = await newPage({ locale: "zh-CN" });
+    await page.goto(`${instance}/admin/#token=${token}`);
+    await expect.poll(() => page.innerText("body"), { timeout: 10_000 }).toContain("最多等待 2 秒");
+    await page.getByRole("button", { name: "English" }).click();
+    await expect.poll(() => page.innerText("body")).toContain("waits up to 2s");
   });
 
   test("another site can neither read nor reset, even with the token and behind the app's CORS", async () => {

@@ -269,7 +269,7 @@ test("tidegate inspect and reset work against the gateway's admin port", async (
   ];
   const env = { TIDEGATE_ADMIN_TOKEN: token };
   const refused = await tidegate(["serve", "--rules", rulesFile({ rules }), "--port", "0", ...upstream], {
-    env: { TIDEGATE_ADMIN_TOKEN: "" },
+    env: { TIDEGATE_ADMIN_TOKEN: "two words" },
   });
   expect([refused.code, refused.stderr]).toEqual([1, expect.stringContaining("TIDEGATE_ADMIN_TOKEN")]);
 

@@ -3,8 +3,8 @@ import { join, resolve } from "node:path";
 import Ajv from "ajv";
 import { describe, expect, test } from "vitest";
 import { parse } from "yaml";
-import { likelyMistakes } from "../../src/rules/likely-mistakes.ts";
-import { readRules } from "../../src/rules/read-rules.ts";
+import { likelyMistakes } from "../../src/rules/load/likely-mistakes.ts";
+import { readRules } from "../../src/rules/load/read-rules.ts";
 import { rulesFile, tidegate } from "../support/cli.js";
 import { tempFolder } from "../support/limiter.js";
 import { ROOT } from "../support/process.js";
@@ -16,7 +16,7 @@ describe("check", () => {
   test("passes a good file, lists the errors of a bad one, and gives warnings their lines", async () => {
     expect(await tidegate(["check", EXAMPLE])).toMatchObject({
       code: 0,
-      stdout: expect.stringMatching(/^\S+ is valid: 9 rules.\n$/),
+      stdout: expect.stringMatching(/^\S+ is valid: 15 rules.\n$/),
     });
     expect(await tidegate(["check", rulesFile("rules:\n  r: { max: 1 }")])).toMatchObject({
       code: 1,
@@ -40,7 +40,7 @@ describe("check", () => {
     ["invents", { key: "header.x-key", match: "/api/**" }, {}, { match: "/api/v1/**" }],
     ["invents", { key: "header.x-key" }, {}, { mode: "shadow" }],
     [undefined, { key: "header.x-key", match: "POST /api/a" }, {}, { match: "/api/**" }],
-    ["invents", { key: "body.phone", match: "POST /sms" }, {}, { except: "/sms" }],
+    ["invents", { key: "body.to", match: "POST /sms" }, {}, { except: "/sms" }],
     ["invents", { key: "param.id", match: "/u/:id" }, {}, { key: ["ip", "path"] }],
     ["invents", { key: "host" }],
     ["hides every", { match: { method: ["GET", "POST"], path: "/a" } }, { exempt: ["GET /a", "POST /a"] }],
@@ -92,8 +92,8 @@ test("init writes a file that is valid, also with its comments switched on, and 
   expect((await tidegate(["init"], { cwd })).code).toBe(0);
   const written = readFileSync(join(cwd, "tidegate.yaml"), "utf8");
   expect(resolve(cwd, /\$schema=(.*)/.exec(written)[1])).toBe(join(ROOT, "schema.json"));
-  const whole = rulesFile(written.replace(/^ {2}# /gm, "  ").replace("# trusted", "trusted"));
-  expect((await tidegate(["check", "--strict", whole])).stdout).toContain("2 rules.");
+  const whole = rulesFile(written.replace(/^ {2}# /gm, "  ").replace(/^# (?=\w+: )/gm, ""));
+  expect((await tidegate(["check", "--strict", whole])).stdout).toContain("4 rules.");
   expect(await tidegate(["init"], { cwd })).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("already exists"),

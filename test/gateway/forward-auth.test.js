@@ -4,13 +4,17 @@ import { expressApps } from "../support/apps/express.js";
 import { routerPaths } from "../support/cases.js";
 import { freePort, listen, send, sendRaw, statusOf } from "../support/http.js";
 import { SECOND, testLimiter, times } from "../support/limiter.js";
-import { askingProxies } from "../support/proxies.js";
+import { askingProxies, startNginx } from "../support/proxies.js";
 
 const one = { algorithm: "fixed-window", limit: 1, window: "1m" };
 
 async function endpoint(config) {
   const context = testLimiter({ trustedProxies: ["127.0.0.1"], ...config });
-  const { server } = new ForwardAuth(context.limiter, { clientTimeoutMs: 60_000, logDenial: () => {} });
+  const { server } = new ForwardAuth(context.limiter, {
+    clientTimeoutMs: 60_000,
+    keepAliveMs: 60_000,
+    logDenial: () => {},
+  });
   return { ...context, port: await listen(server) };
 }
 
@@ -59,6 +63,11 @@ for (const proxy of askingProxies) {
         "ratelimit-policy": '"default";q=1;w=60',
         "cache-control": "no-store",
         "content-type": "application/json; charset=utf-8",
+      });
+      expect(await send(port, "/page.html", { headers: { "sec-fetch-mode": "navigate" } })).toMatchObject({
+        status: 429,
+        headers: { "content-type": "text/html; charset=utf-8", "retry-after": "42" },
+        body: expect.stringMatching(/^<!doctype html>.*42 seconds.*<\/html>$/),
       });
       const exempt = await send(port, "/health");
       expect([exempt.status, exempt.headers.ratelimit]).toEqual([200, undefined]);
@@ -119,3 +128,42 @@ for (const proxy of askingProxies) {
     });
   });
 }
+
+test.skipIf(askingProxies.some(({ missing }) => missing))(
+  "Caddy behind a balancer tells clients apart, and keeps its own behaviour",
+  async () => {
+    const limiter = await endpoint({
+      trustedProxies: ["127.0.0.1", "127.0.0.9"],
+      rules: { site: { ...one, match: { host: "app.example" } } },
+    });
+    const appPort = await listen(({ headers }, response) =>
+      response.end(`${headers["x-forwarded-for"]} ${headers["x-forwarded-proto"]}`),
+    );
+    const caddy = await askingProxies[1].start(limiter.port, appPort, (config) =>
+      config
+        .replace("\troute {", "\theader X-Site own\n\troute {")
+        .replace("header_up -RateLimit\n", "trusted_proxies 127.0.0.9/32\nheader_up -RateLimit\n"),
+    );
+    const balancer = await freePort();
+    await startNginx(
+      balancer,
+      `server { listen 127.0.0.1:${balancer}; location / {
+      proxy_pass http://127.0.0.1:${caddy}; proxy_bind 127.0.0.9; proxy_set_header Host $host;
+      proxy_set_header X-Forwarded-For $proxy_add_x_forwarded_for; proxy_set_header X-Forwarded-Proto https; } }`,
+    );
+    const ask = (port, localAddress, from) =>
+      send(port, "/", { localAddress, from, headers: { host: "app.example", "x-forwarded-host": "forged.example" } });
+
+    expect(await ask(balancer, "127.0.0.2")).toMatchObject({
+      body: "127.0.0.2, 127.0.0.9 https",
+      headers: { "x-site": "own" },
+    });
+    expect((await ask(balancer, "127.0.0.3")).status).toBe(200);
+    expect(await ask(balancer, "127.0.0.2", "203.0.113.1")).toMatchObject({
+      status: 429,
+      headers: { "x-site": "own" },
+    });
+    expect((await ask(caddy, "127.0.0.4", "203.0.113.2")).body).toBe("127.0.0.4 http");
+    expect((await ask(caddy, "127.0.0.4", "203.0.113.3")).status).toBe(429);
+  },
+);

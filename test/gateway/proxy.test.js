@@ -26,7 +26,7 @@ async function proxied(rules, upstream = echo, options) {
 }
 
 describe("what passes", () => {
-  test("target, body and repeated headers are unchanged; hop-by-hop headers go; the address is appended", async () => {
+  test("target, body and repeated headers are unchanged; hop-by-hop headers go; the address is added", async () => {
     const { port } = await proxied({});
     const headers = {
       "X-Tag": ["a", "b\xe9"],
@@ -43,7 +43,7 @@ describe("what passes", () => {
     });
     expect([json.url, json.body]).toEqual(["//a/../%2e%2E/b;c?d=%zz&&#e", "\0\xff\r"]);
     const seen = json.headers.join("|");
-    expect(seen).toContain("X-Tag|a|X-Tag|b\xe9|Content-Type|a/b|X-Forwarded-For|203.0.113.1, 127.0.0.1");
+    expect(seen).toContain("X-Tag|a|X-Tag|b\xe9|Content-Type|a/b|X-Forwarded-For|127.0.0.1|Via|1.1 tidegate");
     expect(seen).toContain("app.example");
     expect(seen).not.toMatch(/private|trailers/i);
   });
@@ -193,7 +193,7 @@ describe("failures", () => {
     const closed = deferred();
     const endless = new Readable({ read: () => (chunks++, endless.push(Buffer.alloc(65_536))) });
     const { port } = await proxied({}, (request, response) => endless.pipe(response.on("close", closed.resolve)), {
-      clientTimeoutMs: 300,
+      clientTimeoutMs: 150,
     });
     const socket = connect(port, LOOPBACK).on("error", () => {});
     socket.write("GET / HTTP/1.1\r\nHost: x\r\n\r\n");

@@ -39,7 +39,8 @@ test("what a mode cannot enforce is refused at load, with its line and what to u
   const rules = rulesFile(`rules:
   api: { key: user.id, limit: 1, window: 1m }
   login: { key: body.name, limit: 1, window: 1m, count: failures }
-  export: { algorithm: concurrency, limit: 1 }`);
+  export: { algorithm: concurrency, limit: 1 }
+  search: { limit: 1, window: 1m, wait: 2s }`);
   const asProxy = await tidegate(["serve", "--rules", rules, ...(await upstreamOf())]);
   expect([asProxy.code, asProxy.stderr]).toEqual([
     1,
@@ -47,7 +48,7 @@ test("what a mode cannot enforce is refused at load, with its line and what to u
   ]);
   const { stderr } = await tidegate(["serve", "--rules", rules, "--forward-auth"]);
   expect(stderr).toMatch(
-    /5 problems.*\n.*trustedProxies.*\n.*line 2.*\n.*line 3.*--upstream.*\n.*line 3.*\n.*line 4.*--upstream/,
+    /6 problems.*\n.*trustedProxies.*\n.*line 2.*\n.*line 3.*--upstream.*\n.*line 3.*\n.*line 4.*--upstream.*\n.*line 5.*1s at most/,
   );
 });
 

@@ -1,13 +1,14 @@
 import type { VNode } from "preact";
 import { useRef, useState } from "preact/hooks";
+import { timeSpan } from "../../page/time-span.js";
 import type { Budget, Findings, Query } from "../api.js";
 import { call, Refused, usePolled } from "./requests.js";
-import { roughly, type Texts } from "./texts.js";
+import type { Texts } from "./texts.js";
 
 function standing({ lockedForMs, usage }: Budget, t: Texts): string | undefined {
-  if (lockedForMs > 0) return t.lockedFor(roughly(lockedForMs, t));
+  if (lockedForMs > 0) return t.lockedFor(timeSpan(lockedForMs, t.tag));
   if (!usage || usage.used < (usage.of ?? Infinity)) return undefined;
-  return usage.resetMs > 0 ? t.spentFor(roughly(usage.resetMs, t)) : t.spent;
+  return usage.resetMs > 0 ? t.spentFor(timeSpan(usage.resetMs, t.tag)) : t.spent;
 }
 
 function Row({
@@ -40,7 +41,7 @@ function Row({
           {blocked ?? (!usage ? t.unknownUsage : usage.of === null ? t.unknownLimit : t.notBlocked)}
         </div>
         {usage && <div class="quiet">{t.used(usage.used, usage.of)}</div>}
-        {lastDeniedAgoMs !== null && <div class="quiet">{t.denials(denials, roughly(lastDeniedAgoMs, t))}</div>}
+        {lastDeniedAgoMs !== null && <div class="quiet">{t.denials(denials, timeSpan(lastDeniedAgoMs, t.tag))}</div>}
       </div>
       <div class="actions">
         {onUsage && !Object.values(key).includes(null) && (
@@ -48,7 +49,14 @@ function Row({
             {t.usage}
           </button>
         )}
-        <button type="button" aria-describedby={id} onClick={onReset}>
+        <button
+          type="button"
+          aria-describedby={id}
+          onClick={({ detail: clicks }) => {
+            // By a second click, another client may have taken this row's place.
+            if (clicks <= 1) onReset();
+          }}
+        >
           {t.reset}
         </button>
       </div>
@@ -62,6 +70,8 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
   const input = useRef<HTMLInputElement>(null);
   const heading = useRef<HTMLHeadingElement>(null);
   const { result, error } = usePolled<Findings>(token, "inspect", query);
+  // Rows stand still under the pointer, so that a click goes to the client that was meant.
+  const [pinned, setPinned] = useState<Budget[]>();
   const isNarrowed = Object.keys(query).length > 0;
 
   const explain = (failure: unknown): string => (failure instanceof Refused ? failure.message : t.unreachable);
@@ -69,6 +79,7 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
 
   const show = (next: Query): void => {
     setMessage("");
+    setPinned(undefined);
     setQuery(next);
   };
   /** For buttons that are about to go, so that the keyboard's place is not lost with them. */
@@ -122,8 +133,16 @@ export function Clients({ token, t }: { token: string; t: Texts }): VNode {
         {notice}
       </p>
       {result?.budgets.length === 0 && <p class="quiet empty">{isNarrowed ? t.notFound : t.nobody}</p>}
-      <ul class="budgets">
-        {result?.budgets.map((budget) => (
+      <ul
+        class="budgets"
+        onMouseMove={() => {
+          setPinned((rows) => rows ?? result?.budgets);
+        }}
+        onMouseLeave={() => {
+          setPinned(undefined);
+        }}
+      >
+        {(pinned ?? result?.budgets)?.map((budget) => (
           <Row
             key={budget.id}
             budget={budget}

@@ -4,6 +4,7 @@ import type { Status } from "../api.js";
 import { Clients } from "./clients.js";
 import { Refused, usePolled } from "./requests.js";
 import { Rules } from "./rules.js";
+import { StoreStatus } from "./store.js";
 import { otherThan, type Texts, textsFor } from "./texts.js";
 
 const TOKEN_ITEM = "tidegate-token";
@@ -62,13 +63,7 @@ function Dashboard({ token, t, onRefused }: { token: string; t: Texts; onRefused
       )}
       {status && (
         <>
-          {status.store.error === null ? (
-            <p class="quiet">{status.store.shared ? t.sharedStore : t.memoryStore}</p>
-          ) : (
-            <p role="alert" class="notice">
-              {t.storeAway} {status.store.error}
-            </p>
-          )}
+          <StoreStatus store={status.store} t={t} />
           {status.reloadError !== null && (
             <p role="alert" class="notice">{`${t.reloadError}\n${status.reloadError}`}</p>
           )}

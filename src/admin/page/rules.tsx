@@ -24,6 +24,7 @@ function RuleCard({ rule, status, t }: { rule: RuleStatus; status: Status; t: Te
     rule.manual ? t.byName : (rule.match ?? t.everyRequest),
     rule.algorithm,
     rule.lockout && t.lockout(rule.lockout),
+    rule.wait && t.wait(rule.wait),
     rule.overrides > 0 && t.overrides(rule.overrides),
     rule.shadow && t.shadow,
   ];

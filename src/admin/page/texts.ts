@@ -1,3 +1,4 @@
+import { STORE_REASONS } from "../../limiter/store-reason.js";
 import type { RuleStatus } from "../api.js";
 
 const english = {
@@ -10,8 +11,12 @@ const english = {
   tooManyGuesses: "Too many wrong tokens. Wait a minute.",
   unreachable: "The service does not answer. What you see may be out of date.",
   memoryStore: "Counts are in memory: everything here is this instance's.",
-  sharedStore: "Redis is connected. Usage and lockouts are shared; charts and denials are this instance's.",
-  storeAway: "Redis is away, so every figure is this instance's own:",
+  sharedStore: "The store is connected. Usage and lockouts are shared; charts and denials are this instance's.",
+  memory: "memory",
+  storeChoice: (name: string, reason: string): string => `The store is ${name}, because ${reason}.`,
+  storeReasons: STORE_REASONS,
+  storeTrouble: "Limits may not be exact:",
+  storeAway: "The store is away, so every figure is this instance's own:",
   reloadError: "The last edit of the rules was refused, and the earlier rules are in force:",
   clients: "Denied and locked-out clients",
   searchLabel: "Search by a whole user name, address, phone number or key",
@@ -26,7 +31,7 @@ const english = {
   spentFor: (time: string) => `Spent; more in ${time}`,
   spent: "Spent",
   notBlocked: "Not blocked",
-  unknownUsage: "Usage is unknown while Redis is away",
+  unknownUsage: "Usage is unknown while the store is away",
   unknownLimit: "The limit depends on an override",
   truncated: "Only the latest are listed. Search finds the rest.",
   used: (used: number, of: number | null) => (of === null ? `${used} used` : `${used} of ${of} used`),
@@ -45,9 +50,10 @@ const english = {
   byName: "by name only",
   shadow: "shadow",
   lockout: (time: string) => `lockout ${time}`,
+  wait: (time: string) => `waits up to ${time}`,
   overrides: (count: number) => `${count} ${count === 1 ? "override" : "overrides"}`,
-  limit: ({ limit, per, countsFailures, key }: RuleStatus) =>
-    `${limit}${countsFailures ? " failures" : ""} ${per === null ? "at once" : `per ${per}`} for ${key.length > 0 ? `each ${key.join(" + ")}` : "everyone"}`,
+  limit: ({ limit, per, countsFailures, countsSuccesses, key }: RuleStatus) =>
+    `${limit}${countsFailures ? " failures" : countsSuccesses ? " successes" : ""} ${per === null ? "at once" : `per ${per}`} for ${key.length > 0 ? `each ${key.join(" + ")}` : "everyone"}`,
 };
 
 export type Texts = typeof english;
@@ -63,7 +69,7 @@ const CHINESE_UNITS: Record<string, string> = {
   month: "月",
 };
 const inChinese = (span: string): string =>
-  span.replace(/(\d*)(\w+)/, (_, count: string, unit: string) => (count && ` ${count} `) + CHINESE_UNITS[unit]!);
+  span.replace(/(\d*)(\w+)/g, (_, count: string, unit: string) => (count && ` ${count} `) + CHINESE_UNITS[unit]!);
 
 const chinese: Texts = {
   tag: "zh-CN",
@@ -75,8 +81,24 @@ const chinese: Texts = {
   tooManyGuesses: "错误次数过多，请一分钟后再试。",
   unreachable: "服务没有响应，页面上的数据可能已过时。",
   memoryStore: "计数保存在内存中：所有数据都只属于本实例。",
-  sharedStore: "Redis 已连接。用量和锁定由各实例共享；图表和拒绝记录只属于本实例。",
-  storeAway: "Redis 不可用，所有数据暂时只属于本实例：",
+  sharedStore: "存储已连接。用量和锁定由各实例共享；图表和拒绝记录只属于本实例。",
+  memory: "内存",
+  storeChoice: (name, reason) => `当前存储：${name}。原因：${reason}。`,
+  storeReasons: {
+    named: "已明确指定",
+    "not-node": "运行环境不是 Node",
+    clock: "限流器使用了自己的时钟",
+    test: "程序在测试运行器中运行",
+    "rules-file": "规则来自文件",
+    pm2: "程序由 pm2 运行",
+    cluster: "本进程是集群的工作进程",
+    calendar: "有规则按日历周期计数",
+    "one-process": "只有一个进程，且没有规则文件或日历规则",
+    "too-many-limiters": "本进程中未命名的限流器过多",
+    "no-file": "无法使用 SQLite 文件",
+  },
+  storeTrouble: "限流可能不精确：",
+  storeAway: "存储不可用，所有数据暂时只属于本实例：",
   reloadError: "最近一次规则修改未被接受，仍沿用之前的规则：",
   clients: "被拒绝和被锁定的客户端",
   searchLabel: "按完整的用户名、地址、手机号或密钥搜索",
@@ -91,7 +113,7 @@ const chinese: Texts = {
   spentFor: (time) => `额度已用完，${time}后恢复`,
   spent: "额度已用完",
   notBlocked: "未受限",
-  unknownUsage: "Redis 不可用，用量未知",
+  unknownUsage: "存储不可用，用量未知",
   unknownLimit: "额度取决于例外设置",
   truncated: "只列出了最近的一部分，其余请用搜索。",
   used: (used, of) => (of === null ? `已用 ${used}` : `已用 ${used} / ${of}`),
@@ -110,24 +132,11 @@ const chinese: Texts = {
   byName: "仅按名称应用",
   shadow: "影子模式",
   lockout: (time) => `锁定${inChinese(time)}`,
+  wait: (time) => `最多等待${inChinese(time)}`,
   overrides: (count) => `${count} 条例外额度`,
-  limit: ({ limit, per, countsFailures, key }) =>
-    `${key.length > 0 ? `每个 ${key.join(" + ")} ` : "所有人合计"}${per === null ? `同时 ${limit} 个` : `每${inChinese(per)} ${limit} 次${countsFailures ? "失败" : ""}`}`,
+  limit: ({ limit, per, countsFailures, countsSuccesses, key }) =>
+    `${key.length > 0 ? `每个 ${key.join(" + ")} ` : "所有人合计"}${per === null ? `同时 ${limit} 个` : `每${inChinese(per)} ${limit} 次${countsFailures ? "失败" : countsSuccesses ? "成功" : ""}`}`,
 };
 
 export const textsFor = (language: string): Texts => (language.startsWith("zh") ? chinese : english);
 export const otherThan = (texts: Texts): Texts => (texts === english ? chinese : english);
-
-const UNITS = [
-  ["day", 86_400_000],
-  ["hour", 3_600_000],
-  ["minute", 60_000],
-] as const;
-
-/** Roughly, in the largest unit of which there are two. */
-export function roughly(milliseconds: number, { tag }: Texts): string {
-  const [unit, length] = UNITS.find(([, size]) => milliseconds >= 2 * size) ?? ["second", 1000];
-  return new Intl.NumberFormat(tag, { style: "unit", unit, unitDisplay: "long" }).format(
-    Math.ceil(milliseconds / length),
-  );
-}

@@ -1,0 +1,38 @@
+import type { IncomingMessage } from "node:http";
+import type { Framework } from "../http/request/incoming.js";
+import type { NodeIncoming } from "../http/request/node-request.js";
+import type { Attribute } from "../rules/attribute.js";
+import { queryText } from "../rules/fields.js";
+import { Unreadable } from "../rules/unreadable.js";
+import { formValues, headerValues, jsonValues, oneOrList } from "./loose-fields.js";
+import type { BodyText, RequestBody } from "./request-body.js";
+
+/** A request in the reverse proxy. */
+export interface Exchange {
+  readonly request: IncomingMessage;
+  readonly incoming: NodeIncoming;
+  readonly body: RequestBody;
+}
+
+/** Java and PHP put the fields of a query and of a form in one bag, so each is looked for in both. */
+function fieldOf({ incoming }: Exchange, attribute: Attribute, body: unknown): unknown {
+  const inQuery = formValues(queryText(incoming.target), attribute);
+  const content = body as BodyText | undefined;
+  if (!content) return oneOrList(inQuery);
+  if (content.kind === "refused") return new Unreadable(content.reason, attribute.name);
+  return oneOrList(inQuery.concat((content.kind === "json" ? jsonValues : formValues)(content.text, attribute)));
+}
+
+/** How rules read an exchange. */
+export const framework: Framework<Exchange> = {
+  incoming: ({ incoming }) => incoming,
+  user: () => undefined,
+  body: ({ body }) => body.read(),
+  bodyAdvice: "The gateway reads JSON and URL-encoded forms in UTF-8, and nothing compressed or multipart.",
+  readers: {
+    header: ({ request }, attribute) => oneOrList(headerValues(request.rawHeaders, attribute)),
+    query: fieldOf,
+    body: fieldOf,
+  },
+  hasQueryInBody: ({ body }) => body.isForm,
+};

@@ -1,0 +1,54 @@
+import { createLocalJWKSet, type JSONWebKeySet, type JWTVerifyGetKey } from "jose";
+import { Endpoint } from "./endpoint.js";
+import type { Surroundings } from "./source.js";
+
+const MAX_BYTES = 2 ** 20;
+const FRESH_MS = 300_000;
+const MIN_INTERVAL_MS = 10_000;
+
+/** An issuer's public keys. Unlike jose's remote set, it keeps the last ones through an outage, and paces failed fetches too. */
+export class KeySet {
+  /** A new function whenever the keys change. Unset until they have been fetched once. */
+  current: JWTVerifyGetKey | undefined;
+  private readonly endpoint: Endpoint;
+  private published = "";
+  private fetchedAt = -Infinity;
+  private triedAt = -Infinity;
+  private fetching: Promise<void> | undefined;
+
+  constructor(
+    url: string,
+    private readonly engine: Surroundings["engine"],
+  ) {
+    this.endpoint = new Endpoint(url, MAX_BYTES, engine);
+    void this.refresh();
+  }
+
+  /** Nobody waits for this. */
+  refreshIfOld(): void {
+    if (this.engine.clock.now() - this.fetchedAt >= FRESH_MS) void this.refresh();
+  }
+
+  /** Gives the fetch that is under way, or `undefined` if it is too soon for another. */
+  refresh(): Promise<void> | undefined {
+    const now = this.engine.clock.now();
+    if (!this.fetching && now - this.triedAt >= MIN_INTERVAL_MS) {
+      this.triedAt = now;
+      this.fetching = this.fetch().finally(() => (this.fetching = undefined));
+    }
+    return this.fetching;
+  }
+
+  private async fetch(): Promise<void> {
+    try {
+      const keys = await this.endpoint.get({ accept: "application/jwk-set+json, application/json" });
+      const published = JSON.stringify(keys);
+      if (published !== this.published) this.current = createLocalJWKSet(keys as JSONWebKeySet);
+      this.published = published;
+      this.fetchedAt = this.engine.clock.now();
+    } catch (error) {
+      const consequence = this.current ? "The last keys stay in use." : "Until it answers, no token has a user.";
+      this.endpoint.warnOfFailure("gateway.user.jwt.jwks", error, consequence);
+    }
+  }
+}
