@@ -1,11 +1,14 @@
+import { advance, charged, EMPTY, usedOf } from "../budget/state.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import type { Ending } from "../limiter/outcome.js";
 import type { Rule } from "../rules/rule.js";
-import type { Clock } from "../stores/contract.js";
-import { clearUsage, emptyState } from "../stores/memory/state.js";
+import { hashOf } from "../stores/memory/hash.js";
 import { Table } from "../stores/memory/table.js";
 import { BucketDemand } from "./bucket-demand.js";
-import { Scores, UNBOUNDED_OWNER } from "./scores.js";
+import { Scores } from "./scores.js";
+
+/** More keys than any machine would hold, so that none is evicted. */
+export const UNBOUNDED_KEYS = 2 ** 28;
 
 /** In place of a peak, for a key that has only been seen under an override's limit. */
 const ONLY_OVERRIDDEN = 0.5;
@@ -14,26 +17,22 @@ const ONLY_OVERRIDDEN = 0.5;
 export class Demand {
   /** How many keys have each peak. */
   private readonly keysByPeak = new Map<number, number>();
-  private readonly peaks: Scores;
+  private readonly peaks = new Scores();
   private readonly usage: Table;
   private readonly bucket: BucketDemand | undefined;
-  private readonly state = emptyState();
 
-  constructor(
-    private readonly rule: Rule,
-    clock: Clock,
-  ) {
-    this.peaks = new Scores(rule);
-    this.usage = new Table(rule, clock, UNBOUNDED_OWNER);
+  constructor(private readonly rule: Rule) {
+    this.usage = new Table(rule, { maxKeys: UNBOUNDED_KEYS, onFirstKey: () => undefined, onEviction: () => undefined });
     this.bucket = rule.algorithm === "token-bucket" ? new BucketDemand(rule.windowMs) : undefined;
   }
 
   /** Records a request as if it were admitted, and had ended so. */
-  record({ key, cost, limit, burst, overridden }: RuleClaim, ending: Ending | undefined, now: number): void {
+  record(claim: RuleClaim, ending: Ending | undefined, now: number): void {
+    const { key, cost, limit, burst, overridden } = claim;
     const before = this.peaks.get(key);
     if (overridden) {
       // The rule's own limit does not judge this request, but will judge what it spent once the override ends.
-      if (!this.bucket && limit !== Infinity) this.charge(key, ending?.cost ?? cost, ending?.effect === "clear", now);
+      if (!this.bucket && limit !== Infinity) this.charge(claim, ending?.cost ?? cost, ending?.effect === "clear", now);
       if (before === 0) this.peaks.raise(key, ONLY_OVERRIDDEN);
       return;
     }
@@ -46,7 +45,7 @@ export class Demand {
       if (kept < asked) this.bucket.refund(key, asked - kept, now, peak);
       if (ending?.effect === "clear") this.bucket.clear(key);
     } else {
-      peak = Math.max(1, this.charge(key, kept, ending?.effect === "clear", now) + asked);
+      peak = Math.max(1, this.charge(claim, kept, ending?.effect === "clear", now) + asked);
     }
     if (peak <= before) return;
     this.peaks.raise(key, peak);
@@ -78,13 +77,11 @@ export class Demand {
   }
 
   /** Runs the rule's own algorithm with no limit, and returns what was in use before. */
-  private charge(key: string, cost: number, clears: boolean, now: number): number {
-    const { usage, state, rule } = this;
-    usage.load(key, state);
-    const used = state.amount > 0 ? usage.algorithm.used(state, rule, now) : 0;
-    if (used === 0 || clears) clearUsage(state);
-    if (cost > 0) usage.algorithm.charge(state, rule, cost, Infinity, now);
-    usage.save(state, now);
-    return used;
+  private charge(claim: RuleClaim, cost: number, clears: boolean, now: number): number {
+    const hash = hashOf(claim.key);
+    const before = advance(this.usage.read(hash), this.rule, now);
+    const kept = clears ? EMPTY : before;
+    this.usage.write(hash, cost > 0 ? charged(kept, claim, cost, now, 1) : kept, Infinity, now);
+    return usedOf(before, this.rule, now);
   }
 }

@@ -1,9 +1,11 @@
 import type { Attribute } from "../rules/attribute.js";
 import { RuleIndex } from "../rules/rule-index.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
+import { SOURCES } from "../rules/sources.js";
 
 function headerNameOf({ source, field }: Attribute): string | undefined {
-  return source === "header" ? field : source === "host" ? "host" : undefined;
+  if (source === "header") return field;
+  return source === "host" || source === "cookie" ? source : undefined;
 }
 
 /** The headers to take from each line. */
@@ -21,13 +23,14 @@ export function headersNeeded({ rules, exempt, clientIpHeader }: RuleSet): strin
 function firstLacking(attributes: readonly Attribute[], absentHeaders: readonly string[]): Attribute | undefined {
   return attributes.find(
     (attribute) =>
-      ["body", "user", "custom"].includes(attribute.source) || absentHeaders.includes(headerNameOf(attribute) ?? ""),
+      SOURCES[attribute.source].needs !== undefined || absentHeaders.includes(headerNameOf(attribute) ?? ""),
   );
 }
 
 function whyNotSimulated(rule: Rule, absentHeaders: readonly string[]): string | undefined {
   if (rule.manual) return "It is only applied by name.";
   if (rule.algorithm === "concurrency") return "A log does not say which requests ran at once.";
+  if (rule.failureRedirects.length > 0) return "A log does not say where a redirect led.";
   const lacking = firstLacking(rule.attributes, absentHeaders);
   return lacking && `The logs have no ${lacking.name}.`;
 }
@@ -42,6 +45,10 @@ export function feedable(
   const notes: string[] = [];
   const unknown = firstLacking(all.exempt?.attributes ?? [], absentHeaders);
   if (unknown) notes.push(`The logs have no ${unknown.name}, so requests that it would exempt are counted.`);
+  for (const { name } of rules.filter(({ shadow, waitMs }) => shadow && waitMs > 0))
+    notes.push(
+      `Rule "${name}" is a shadow, so it holds nobody, and what it would deny includes requests that would only wait. Replay it without "mode: shadow" to see the delays.`,
+    );
   return {
     ruleSet: { ...all, rules, index: new RuleIndex(rules) },
     notSimulated: Object.fromEntries(reasons.filter((entry): entry is [string, string] => entry[1] !== undefined)),

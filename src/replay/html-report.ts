@@ -4,12 +4,15 @@ import { formatDuration } from "../rules/duration.js";
 import script from "./page/charts.ts?bundle";
 import {
   count,
+  delayFigures,
   denialSummary,
+  LOWER_LIMIT_ADVICE,
   type ReplayResult,
   type RuleResult,
   share,
   skippedSummary,
   suggestion,
+  waitSummary,
 } from "./result.js";
 
 interface Markup {
@@ -37,19 +40,29 @@ function tile(label: string, value: string): Markup {
   return markup`<div><dt>${label}</dt><dd>${value}</dd></div>`;
 }
 
+function waitFigures({ waits, requests }: RuleResult): Content {
+  if (!waits) return "";
+  const delays = delayFigures(waits).map(([label, delay]) => tile(label, delay));
+  return markup`<p>${waitSummary(waits, requests)}</p>${delays.length > 0 ? markup`<dl class="tiles">${delays}</dl>` : ""}`;
+}
+
 function ruleSection([name, rule]: [string, RuleResult]): Markup {
   const heading = markup`<h2>${name}</h2><p class="quiet">${rule.summary}</p>`;
   if (rule.requests === 0) return markup`<section>${heading}<p>No request matched.</p></section>`;
   const limits = Object.entries(rule.suggestedLimits).map(([clients, limit]) =>
-    tile(`Limit that spares ${clients} of clients`, suggestion(limit)),
+    tile(
+      rule.waits ? `Limit at which ${clients} of clients never wait` : `Limit that spares ${clients} of clients`,
+      suggestion(limit),
+    ),
   );
+  const advice = rule.waits ? markup`<p class="quiet">${LOWER_LIMIT_ADVICE}</p>` : "";
   const clients = rule.topClients.map(({ client, denied, peak }) => [
     client,
     count(denied),
     peak === null ? "" : count(peak),
   ]);
-  return markup`<section>${heading}<p>${denialSummary(rule)}</p><dl class="tiles">${limits}</dl>
-<h3>Clients by their peak: the least limit that spares them</h3>
+  return markup`<section>${heading}<p>${denialSummary(rule)}</p>${waitFigures(rule)}<dl class="tiles">${limits}</dl>${advice}
+<h3>Clients by their peak: the least limit ${rule.waits ? "at which they never wait" : "that spares them"}</h3>
 <div role="img" aria-label="Clients by their peak, against the limit" data-peaks="${JSON.stringify({ peaks: rule.peaks, limit: rule.limit })}"></div>
 <div class="columns">${table(["Most denied clients", "Denied", "Peak"], clients)}${table(
     ["Most denied paths", "Denied"],

@@ -1,7 +1,7 @@
-import { parseEntry } from "../http/client-address.js";
-import { UNIX_PEER } from "../http/incoming.js";
+import { parseEntry } from "../http/request/forwarding-headers.js";
+import { UNIX_PEER } from "../http/request/incoming.js";
 import { parseAddress } from "../rules/address.js";
-import { isMap } from "../rules/problems.js";
+import { isMap } from "../rules/load/problems.js";
 
 /** One request of an access log. Text is bytes, as Node gives it in a request. */
 export interface LogEntry {

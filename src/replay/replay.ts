@@ -85,14 +85,21 @@ export async function replay(
     const { ruleSet, notSimulated, notes } = feedable(rules, reader.absentHeaders());
     const simulation = new Simulation(ruleSet, headerNames, sorter.first, sorter.last);
     let done = 0;
+    let possiblePreflights = 0;
     sorter.drain((entry) => {
       simulation.run(entry);
+      if (entry.method === "OPTIONS") possiblePreflights++;
       if (++done % PROGRESS_EVERY === 0) onProgress(`Replaying: ${Math.floor((100 * done) / sorter.count)}%`);
     });
+    const ruleResults = await simulation.finish();
     const { timeline, unreadable, fromProxies } = simulation;
     if (fromProxies > 0)
       notes.push(
         `${count(fromProxies)} requests came from a trusted proxy with no forwarded address in the log, and count against the proxy.`,
+      );
+    if (possiblePreflights > 0)
+      notes.push(
+        `${count(possiblePreflights)} OPTIONS requests are counted like any other. Live, CORS preflights do not spend their client's budget, so fewer may be denied.`,
       );
     if (unreadable > 0)
       notes.push(
@@ -106,7 +113,7 @@ export async function replay(
       firstSkipped: reader.firstSkipped,
       from: new Date(sorter.first).toISOString(),
       to: new Date(sorter.last).toISOString(),
-      rules: await simulation.finish(),
+      rules: ruleResults,
       notSimulated,
       notes: [...reader.notes, ...notes, ...simulation.notes.map(printable)],
       timeline,

@@ -3,8 +3,8 @@ import { describeKey } from "../limiter/key.js";
 import type { Ending } from "../limiter/outcome.js";
 import { summarise } from "../rules/describe.js";
 import type { Rule } from "../rules/rule.js";
-import type { Clock } from "../stores/contract.js";
 import { printable, shorten } from "../text.js";
+import { Delays } from "./delays.js";
 import { Demand } from "./demand.js";
 import type { RuleResult } from "./result.js";
 import { Scores } from "./scores.js";
@@ -14,16 +14,12 @@ export class RuleReport {
   private requests = 0;
   private denied = 0;
   private readonly demand: Demand;
-  private readonly deniedClients: Scores;
-  private readonly deniedPaths: Scores;
+  private readonly deniedClients = new Scores();
+  private readonly deniedPaths = new Scores();
+  private readonly delays = new Delays();
 
-  constructor(
-    private readonly rule: Rule,
-    clock: Clock,
-  ) {
-    this.demand = new Demand(rule, clock);
-    this.deniedClients = new Scores(rule);
-    this.deniedPaths = new Scores(rule);
+  constructor(private readonly rule: Rule) {
+    this.demand = new Demand(rule);
   }
 
   recordRequest(claim: RuleClaim, ending: Ending | undefined, now: number): void {
@@ -35,6 +31,10 @@ export class RuleReport {
     this.denied++;
     this.deniedClients.increment(key);
     this.deniedPaths.increment(path);
+  }
+
+  recordWait(waitedMs: number, isGranted: boolean): void {
+    this.delays.record(waitedMs, isGranted);
   }
 
   result(): RuleResult {
@@ -55,6 +55,7 @@ export class RuleReport {
       denied: this.denied,
       clients: demand.clients,
       clientsDenied: this.deniedClients.size,
+      ...(rule.waitMs > 0 && !rule.shadow && { waits: this.delays.result() }),
       suggestedLimits: { "99%": demand.limitFor(990), "99.9%": demand.limitFor(999), "100%": demand.limitFor(1000) },
       topClients,
       topPaths: this.deniedPaths.leaders().map(([path, denied]) => ({ path: printable(shorten(path, 200)), denied })),

@@ -1,44 +1,24 @@
-import type { Rule } from "../rules/rule.js";
-import type { Clock } from "../stores/contract.js";
-import { emptyState } from "../stores/memory/state.js";
-import { Table, type TableOwner } from "../stores/memory/table.js";
+import { CompactMap } from "./compact-map.js";
 
-/** More keys than any machine would hold, so that none is evicted. */
-export const UNBOUNDED_OWNER: TableOwner = {
-  maxKeys: 2 ** 28,
-  onFirstKey: () => undefined,
-  onEviction: () => undefined,
-};
 const LEADERS = 10;
 const CANDIDATES = 100;
-const STOPPED: Clock = { now: () => 0, wall: () => 0 };
 
 /** A number for each of millions of keys, which only ever rises. Only the keys of the highest are kept as text. */
 export class Scores {
-  private readonly table: Table;
-  private readonly state = emptyState();
+  private readonly all = new CompactMap();
   private candidates = new Map<string, number>();
   private threshold = 0;
 
-  constructor(rule: Rule) {
-    // A concurrency count is one that never expires.
-    this.table = new Table({ ...rule, algorithm: "concurrency" }, STOPPED, UNBOUNDED_OWNER);
-  }
-
   get size(): number {
-    return this.table.size;
+    return this.all.size;
   }
 
   get(key: string): number {
-    this.table.load(key, this.state);
-    return this.state.amount;
+    return this.all.get(key);
   }
 
-  /** Must follow `get` for the same key. */
   raise(key: string, score: number): void {
-    this.state.amount = score;
-    this.state.time = Infinity;
-    this.table.save(this.state, 0);
+    this.all.set(key, score);
     if (score < this.threshold || this.candidates.set(key, score).size < CANDIDATES) return;
     this.candidates = new Map(this.leaders());
     this.threshold = Math.min(...this.candidates.values());

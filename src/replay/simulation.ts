@@ -1,22 +1,35 @@
-import { isForwarded, isTrustedPeer } from "../http/client-address.js";
-import type { Framework, Incoming } from "../http/incoming.js";
-import { plan } from "../http/plan.js";
-import { type Mount, RequestSubject } from "../http/request-subject.js";
+import { isGranted, type Verdict } from "../budget/claim.js";
+import { claim as claimAll } from "../http/request/claim.js";
+import { isForwarded, isTrustedPeer } from "../http/request/client-address.js";
+import { gather, gatherForShadows } from "../http/request/gather.js";
+import { takeInTurn } from "../http/request/hold.js";
+import type { Framework, Incoming } from "../http/request/incoming.js";
+import { match } from "../http/request/match.js";
+import type { Mount } from "../http/request/mount.js";
+import type { Match, Passage } from "../http/request/passage.js";
 import { Visit } from "../http/visit.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import { Engine } from "../limiter/engine.js";
+import type { Ending } from "../limiter/outcome.js";
+import { canWait } from "../limiter/waiting/waiter.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
-import { Unreadable } from "../rules/subject.js";
-import { isGranted, type Verdict } from "../stores/contract.js";
+import { Unreadable } from "../rules/unreadable.js";
 import { memoryStore } from "../stores/memory/store.js";
+import { UNBOUNDED_KEYS } from "./demand.js";
 import type { LogEntry } from "./log-line.js";
 import type { RuleResult, Timeline } from "./result.js";
 import { RuleReport } from "./rule-report.js";
-import { UNBOUNDED_OWNER } from "./scores.js";
 
 const STEPS_MS = [1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86_400].map((seconds) => seconds * 1000);
 const MAX_STEPS = 240;
-const NO_CIRCUMSTANCES = {};
+
+/** A request that is yet to be decided. */
+interface Arrival {
+  readonly entry: LogEntry;
+  readonly claims: readonly RuleClaim[];
+  /** How each claim is settled if the request is allowed. */
+  readonly endings: readonly (Ending | undefined)[];
+}
 
 class LoggedRequest implements Incoming {
   readonly method: string;
@@ -56,6 +69,11 @@ const framework: Framework<LoggedRequest> = {
   bodyAdvice: "",
 };
 
+/** A log has nothing to await, so shadow rules are decided with the rest. */
+function gatherAll(passage: Passage<LoggedRequest>): Match[] {
+  return [gather, gatherForShadows].flatMap((step) => (step(passage, {}) as readonly Match[] | undefined) ?? []);
+}
+
 function emptyTimeline(first: number, last: number): Timeline {
   const day = STEPS_MS.at(-1)!;
   const stepMs =
@@ -86,56 +104,82 @@ export class Simulation {
     const log = (message: string): void => void this.notes.push(message.replace(/^tidegate: /, ""));
     const engine = new Engine(ruleSet, {
       clock: () => this.now,
-      store: memoryStore({ maxKeys: UNBOUNDED_OWNER.maxKeys }),
+      store: memoryStore({ maxKeys: UNBOUNDED_KEYS }),
       log,
     });
     this.mount = { engine, framework, options: { custom: () => undefined } };
     this.timeline = emptyTimeline(first, last);
-    for (const rule of ruleSet.rules) this.reports.set(rule, new RuleReport(rule, engine.clock));
+    for (const rule of ruleSet.rules) this.reports.set(rule, new RuleReport(rule));
   }
 
   run(entry: LogEntry): void {
+    this.releaseUntil(entry.time);
     this.now = entry.time;
-    const { timeline } = this;
-    (this.decide(entry) ? timeline.allowed : timeline.denied)[
-      Math.floor((entry.time - timeline.start) / timeline.stepMs)
-    ]!++;
-  }
-
-  async finish(): Promise<Record<string, RuleResult>> {
-    await this.mount.engine.close();
-    return Object.fromEntries([...this.reports].map(([rule, report]) => [rule.name, report.result()]));
-  }
-
-  private decide(entry: LogEntry): boolean {
     const { engine } = this.mount;
     const request = new LoggedRequest(entry, this.headerNames);
-    const subject = new RequestSubject(this.mount, request, request, NO_CIRCUMSTANCES);
     const visit = new Visit();
-    let claims: RuleClaim[];
-    try {
-      claims = plan(this.mount, subject, visit);
-    } catch (error) {
-      if (!(error instanceof Unreadable)) throw error;
+    const passage = match(this.mount, request, visit);
+    const claims = claimAll(passage, gatherAll(passage));
+    if (claims instanceof Unreadable) {
       this.unreadable++;
-      return false;
+      this.countOnTimeline(entry, false);
+      return;
     }
 
     const { trust } = engine.ruleSet;
     if (trust && claims.length > 0 && isTrustedPeer(entry.peer, trust) && !isForwarded(request, engine.ruleSet))
       this.fromProxies++;
 
-    const verdicts = engine.take(claims, false) as Verdict[];
+    const endings = claims.map((claim) => (claim.held ? visit.endingFor(claim, entry.status || undefined) : undefined));
+    for (let i = 0; i < claims.length; i++)
+      this.reports.get(claims[i]!.rule)!.recordRequest(claims[i]!, endings[i], entry.time);
+
+    const arrival = { entry, claims, endings };
+    if (canWait({}, claims)) this.hold(passage, arrival);
+    else this.conclude(arrival, engine.take(claims, false) as Verdict[]);
+  }
+
+  /** Sees out the requests that are still held when the log ends. The timeline is whole only after this. */
+  async finish(): Promise<Record<string, RuleResult>> {
+    this.releaseUntil(Number.MAX_SAFE_INTEGER);
+    await this.mount.engine.close();
+    return Object.fromEntries([...this.reports].map(([rule, report]) => [rule.name, report.result()]));
+  }
+
+  /** Stops the clock at each moment, up to `time`, at which a held request may go or must give up. */
+  private releaseUntil(time: number): void {
+    const { waiting } = this.mount.engine;
+    while (waiting.size > 0 && waiting.nextAlarmAt <= time) {
+      this.now = Math.ceil(waiting.nextAlarmAt);
+      waiting.runDue();
+    }
+  }
+
+  private hold(passage: Passage<LoggedRequest>, arrival: Arrival): void {
+    void takeInTurn(passage, arrival.claims, ({ verdicts }, held) => {
+      // Nobody leaves a simulation, so every turn has verdicts.
+      const granted = this.conclude(arrival, verdicts!);
+      if (held && held.waitedMs > 0) this.reports.get(held.claim.rule)!.recordWait(held.waitedMs, granted);
+    });
+  }
+
+  /** Counts a decision, and settles the request at the same moment. Gives whether it was allowed. */
+  private conclude({ entry, claims, endings }: Arrival, verdicts: readonly Verdict[]): boolean {
     const granted = isGranted(claims, verdicts);
+    this.countOnTimeline(entry, granted);
     for (let i = 0; i < claims.length; i++) {
       const claim = claims[i]!;
-      const report = this.reports.get(claim.rule)!;
-      const ending = claim.held ? visit.endingFor(claim, entry.status || undefined) : undefined;
-      report.recordRequest(claim, ending, entry.time);
-      if (verdicts[i]!.retryAfterMs > 0) report.recordDenial(claim.key, pathOf(entry.target));
-      if (granted && ending) void engine.settle(claim, verdicts[i]!, ending);
+      const ending = endings[i];
+      if (verdicts[i]!.retryAfterMs > 0) this.reports.get(claim.rule)!.recordDenial(claim.key, pathOf(entry.target));
+      if (granted && ending) void this.mount.engine.settle(claim, verdicts[i]!, ending);
     }
     return granted;
+  }
+
+  /** A held request counts at the time when it arrived. */
+  private countOnTimeline({ time }: LogEntry, granted: boolean): void {
+    const { allowed, denied, start, stepMs } = this.timeline;
+    (granted ? allowed : denied)[Math.floor((time - start) / stepMs)]!++;
   }
 }
 

@@ -1,11 +1,14 @@
 import {
   count,
+  delayFigures,
   denialSummary,
+  LOWER_LIMIT_ADVICE,
   type ReplayResult,
   type RuleResult,
   share,
   skippedSummary,
   suggestion,
+  waitSummary,
 } from "./result.js";
 
 const ROWS_SHOWN = 5;
@@ -19,13 +22,27 @@ function ranking(title: string, rows: readonly (readonly [denied: number, name: 
   ];
 }
 
+function waitLines({ waits, requests }: RuleResult): string[] {
+  if (!waits) return [];
+  const delays = delayFigures(waits).map(([label, delay]) => `${label}: ${delay}`);
+  return [`  ${waitSummary(waits, requests)}`, ...(delays.length > 0 ? [`  ${delays.join("   ")}`] : [])];
+}
+
+function adviceLines({ suggestedLimits, waits }: RuleResult): string[] {
+  const limits = Object.entries(suggestedLimits)
+    .map(([clients, limit]) => `${clients}: ${suggestion(limit)}`)
+    .join("   ");
+  if (!waits) return [`  The limit that leaves this share of clients untouched:  ${limits}`];
+  return [`  The limit under which this share of clients never waits:  ${limits}`, `  ${LOWER_LIMIT_ADVICE}`];
+}
+
 function ruleLines(name: string, rule: RuleResult): string[] {
   const heading = ["", `${name}: ${rule.summary}`];
   if (rule.requests === 0) return [...heading, "  No request matched."];
-  const limits = Object.entries(rule.suggestedLimits).map(([clients, limit]) => `${clients}: ${suggestion(limit)}`);
   return [
     ...heading,
     `  ${denialSummary(rule)}`,
+    ...waitLines(rule),
     ...ranking(
       "Most denied clients",
       rule.topClients.map(({ denied, client }) => [denied, client]),
@@ -34,7 +51,7 @@ function ruleLines(name: string, rule: RuleResult): string[] {
       "Most denied paths",
       rule.topPaths.map(({ denied, path }) => [denied, path]),
     ),
-    `  The limit that leaves this share of clients untouched:  ${limits.join("   ")}`,
+    ...adviceLines(rule),
   ];
 }
 

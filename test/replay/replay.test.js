@@ -6,7 +6,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { replay } from "../../src/replay/replay.ts";
 import { TimeSorter } from "../../src/replay/time-sorter.ts";
-import { readRules } from "../../src/rules/read-rules.ts";
+import { readRules } from "../../src/rules/load/read-rules.ts";
 import { expectNoSidewaysScroll, newPage, noBrowser } from "../support/browser.js";
 import { LOG_DENIALS, publicLog } from "../support/cases.js";
 import { rulesFile, tidegate } from "../support/cli.js";
@@ -214,6 +214,19 @@ test("logged statuses drive failures, and what a log cannot feed is listed", asy
     ["login"],
     ["body", "header", "plans", "slots"],
   ]);
+});
+
+test("a rule on a cookie is simulated only where the log has cookies", async () => {
+  const config = { rules: { r: { key: "cookie.sid", limit: 1, window: "1m" } } };
+  expect((await run(config, logOf(line().repeat(3)))).notSimulated).toEqual({ r: "The logs have no cookie.sid." });
+  const record = { msec: START / 1000, remote_addr: "203.0.113.1", request: "GET / HTTP/1.1", status: 200 };
+  const lines = ["sid=a", "sid=b", "x=1; sid=a"].map((cookie) => JSON.stringify({ ...record, http_cookie: cookie }));
+  expect((await run(config, logOf(lines.join("\n")))).rules.r).toMatchObject({ clients: 2, denied: 1 });
+});
+
+test("a note says that preflights are not told from other requests", async () => {
+  const { notes } = await run(twice, logOf(line() + line({ request: "OPTIONS / HTTP/1.1" }).repeat(2)));
+  expect(notes).toEqual([expect.stringMatching(/^2 OPTIONS requests/)]);
 });
 
 describe("logs written by real servers", () => {
