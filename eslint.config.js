@@ -4,7 +4,19 @@ import globals from "globals";
 import tseslint from "typescript-eslint";
 
 // Imports point down this list only.
-const LAYERS = ["cli", "gateway", "admin", "replay", "adapters", "http", "limiter", "rules", "stores", "algorithms"];
+const LAYERS = [
+  "cli",
+  "gateway",
+  "admin",
+  "replay",
+  "client",
+  "adapters",
+  "http",
+  "limiter",
+  "rules",
+  "stores",
+  "budget",
+];
 
 const layerRules = LAYERS.slice(1).map((layer, index) => ({
   files: [`src/${layer}/**`],

@@ -7,6 +7,8 @@ export default defineConfig({
     globalSetup: ["test/support/install-programs.js"],
     include: ["test/**/*.test.js"],
     setupFiles: ["test/support/set-up.js"],
+    // Most tests wait for a server or a timer, so two files at once suit even two cores.
+    maxWorkers: 2,
     silent: "passed-only",
     testTimeout: 60_000,
     hookTimeout: 60_000,

@@ -5,7 +5,12 @@ import { embed } from "./embed-plugin.js";
 
 const adapters = ["node", "express", "fastify", "koa", "hono", "fetch", "nestjs"];
 const entry = {
-  ...Object.fromEntries(["index", "file", "redis", "admin", "testing"].map((name) => [name, `src/${name}.ts`])),
+  ...Object.fromEntries(
+    ["index", "file", "stores", "sqlite", "redis", "postgres", "admin", "client", "testing"].map((name) => [
+      name,
+      `src/${name}.ts`,
+    ]),
+  ),
   ...Object.fromEntries(adapters.map((name) => [name, `src/adapters/${name}.ts`])),
 };
 const common = {

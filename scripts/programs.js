@@ -1,14 +1,36 @@
 import { execFileSync } from "node:child_process";
-import { existsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { delimiter, join } from "node:path";
 
+/** Debian keeps PostgreSQL's programs off the path, in a folder for each version. */
+function postgresFolders() {
+  const root = "/usr/lib/postgresql";
+  return existsSync(root) ? readdirSync(root).map((version) => join(root, version, "bin")) : [];
+}
+
+/** What Debian installs off the path. Its Django is for /usr/bin/python3, which the `python3` on the path may not be. */
+const FILES = {
+  django: "/usr/lib/python3/dist-packages/django/__init__.py",
+  tomcat: "/usr/share/tomcat10/bin/bootstrap.jar",
+};
+
 export function pathOf(program) {
-  return [...process.env.PATH.split(delimiter), "/usr/sbin"].map((folder) => join(folder, program)).find(existsSync);
+  if (program in FILES) return [FILES[program]].find(existsSync);
+  return [...process.env.PATH.split(delimiter), "/usr/sbin", ...postgresFolders()]
+    .map((folder) => join(folder, program))
+    .find(existsSync);
 }
 
 export const lacks = (program) => !pathOf(program);
 
-const packagesOf = (programs) => programs.map((program) => (program === "nginx" ? "nginx-light" : program));
+const PACKAGES = {
+  nginx: "nginx-light",
+  initdb: "postgresql",
+  django: "python3-django",
+  tomcat: "tomcat10-common",
+  java: "default-jre-headless",
+};
+const packagesOf = (programs) => programs.map((program) => PACKAGES[program] ?? program);
 
 /** As root on Debian or Ubuntu, installs the programs that are missing. Returns advice on any that still are. */
 export function installPrograms(programs) {

@@ -1,7 +1,8 @@
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { afterAll, describe, expect, test } from "vitest";
-import { parseRulesFile } from "../../src/rules/rules-file.ts";
+import { parseRulesFile } from "../../src/rules/load/rules-file.ts";
+import { noPostgres, startPostgres } from "../support/postgres.js";
 import { output, ROOT } from "../support/process.js";
 import { noRedis, startRedis } from "../support/redis.js";
 
@@ -28,10 +29,12 @@ describe.for(pages)("%s", (page) => {
   }
 
   for (const [i, source] of blocks(page, "js").entries()) {
-    test.skipIf(noRedis && source.includes("REDIS_URL"))(`example ${i + 1} runs`, async () => {
+    const lacksServer = (noRedis && source.includes("REDIS_URL")) || (noPostgres && source.includes("DATABASE_URL"));
+    test.skipIf(lacksServer)(`example ${i + 1} runs`, async () => {
       const env = {
         TIDEGATE_ADMIN_TOKEN: "a-token-for-the-docs",
         ...(source.includes("REDIS_URL") && { REDIS_URL: (await startRedis()).url }),
+        ...(source.includes("DATABASE_URL") && { DATABASE_URL: (await startPostgres()).url }),
       };
       const file = join(cwd, `${pages.indexOf(page)}-${i}.js`);
       writeFileSync(file, source);

@@ -6,11 +6,17 @@ import { lacks } from "../../scripts/programs.js";
 
 test.skipIf(lacks("curl"))("the example service does what each of its lines to paste says", async () => {
   const service = start(process.execPath, ["examples/service/server.js"], { env: { PORT: "0" } });
-  const [, port] = await service.waitFor(/127\.0\.0\.1:(\d+)[^]*api\/render/);
+  const [, port] = await service.waitFor(/127\.0\.0\.1:(\d+)[^]*llm\/chat.*\n/);
   const lines = service.text.match(/^ {2}for .*/gm);
   const [denial, ...jobs] = await times(lines.length, (i) => output("bash", ["-c", lines[i]]));
   expect(denial).toMatch(/^HTTP\/1.1 429[^]*"rule":"default"/);
-  expect(jobs).toEqual(["401 401 401 401 401 429 ", "200 429 ", "429 200 200 ", "200 200 429 "]);
+  expect(jobs).toEqual([
+    "401 401 401 401 401 429 ",
+    "200 429 ",
+    "429 200 200 ",
+    "200 200 429 ",
+    "The tide comes in, and the gate lets it through.\n".repeat(2),
+  ]);
   const [, token] = /\/admin\/#token=(\S+)/.exec(service.text);
   const { json } = await send(port, "POST /admin/api/inspect", {
     json: {},

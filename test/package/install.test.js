@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
-import { output, ROOT } from "../support/process.js";
+import { output, OUTSIDE_TESTS, ROOT } from "../support/process.js";
 
 const SLOW = 600_000;
 const work = mkdtempSync(join(tmpdir(), "tidegate-"));
@@ -61,6 +61,23 @@ test.for([
   }
 });
 
+test("installed with --ignore-scripts, counts outlive the process", { timeout: SLOW }, async () => {
+  const cwd = await installInto("no scripts", "--ignore-scripts", tarball);
+  const program = `
+    const rules = { r: { algorithm: "calendar", limit: 5, period: "month" } };
+    for (const options of [{}, { store: sqliteStore("counts.db") }])
+      console.log(createLimiter({ rules }, options).consumeSync("r", "k").remaining);`;
+  const run = (type, imports) =>
+    output(process.execPath, [`--input-type=${type}`, "-e", imports + program], { cwd, env: OUTSIDE_TESTS });
+  expect([
+    await run("module", 'import { createLimiter } from "tidegate"; import { sqliteStore } from "tidegate/sqlite";'),
+    await run(
+      "commonjs",
+      'const { createLimiter } = require("tidegate"), { sqliteStore } = require("tidegate/sqlite");',
+    ),
+  ]).toEqual(["4\n4\n", "3\n3\n"]);
+});
+
 test("publint and arethetypeswrong find nothing in the tarball", { timeout: SLOW }, async () => {
   expect(await output("npx", ["publint", "run", "--strict", tarball])).toContain("All good");
   expect(await output("npx", ["attw", tarball])).toContain("No problems found");
@@ -80,6 +97,39 @@ test("a CommonJS Nest project compiles and runs, and every adapter's types hold"
   expect(await output(process.execPath, ["nest-app.cjs"], { cwd })).toBe("200,429\n");
 });
 
+const REFUSING_FASTIFY = `
+  require("fastify")().register(require("tidegate/fastify").rateLimit, { limit: 1, window: "1m" }).ready()
+    .catch((error) => console.log(error.message));`;
+
+const GUARDED_KOA = `
+  const app = new (require("koa"))().use(require("tidegate/koa").rateLimit({ limit: 1, window: "1m" }));
+  const server = app.use((ctx) => (ctx.body = "ok")).listen(0, "127.0.0.1", async () => {
+    const url = "http://127.0.0.1:" + server.address().port;
+    const [first, second] = [await fetch(url), await fetch(url)];
+    console.log([first.status, second.status, (await second.json()).rule].join());
+    server.close();
+  });`;
+
+test(
+  "beside Koa 2, Fastify 4 and rxjs 6 it installs, guards Koa, and tells Fastify why not",
+  { timeout: SLOW },
+  async () => {
+    const cwd = await installInto("older", tarball, "koa@2", "fastify@4", "rxjs@6");
+    expect(await output(process.execPath, ["-e", GUARDED_KOA], { cwd })).toBe("200,429,default\n");
+    expect(await output(process.execPath, ["-e", REFUSING_FASTIFY], { cwd })).toMatch(/tidegate.*expected '5.x'.*'4\./);
+  },
+);
+
+test("beside Nest 10 it installs, and guards an app", { timeout: SLOW }, async () => {
+  const nest = ["common", "core", "platform-express"].map((name) => `@nestjs/${name}@10`);
+  const cwd = await installInto("nest 10", tarball, ...nest, "reflect-metadata", "rxjs@7", "@types/node@20");
+  cpSync(join(ROOT, "test/package/consumer/nest-app.cts"), join(cwd, "nest-app.cts"));
+  const flags =
+    "--strict --skipLibCheck --module nodenext --types node --experimentalDecorators --emitDecoratorMetadata";
+  await output(join(ROOT, "node_modules/.bin/tsc"), [...flags.split(" "), "nest-app.cts"], { cwd });
+  expect(await output(process.execPath, ["nest-app.cjs"], { cwd })).toBe("200,429\n");
+});
+
 test.for(["", "/express", "/fastify", "/koa", "/hono", "/fetch", "/node"])(
   "tidegate%s loads only what rules need",
   async (entry) => {
@@ -89,14 +139,25 @@ test.for(["", "/express", "/fastify", "/koa", "/hono", "/fetch", "/node"])(
     ]);
     const files = JSON.parse(printed);
     const packages = new Set(files.flatMap((file) => /node_modules\/([^/]+)/.exec(file)?.[1] ?? []));
-    expect(["zod", "ms", "ipaddr.js", "fastest-levenshtein", "negotiator", "content-type"]).toEqual(
-      expect.arrayContaining([...packages]),
-    );
+    const allowed = [
+      "zod",
+      "ms",
+      "ipaddr.js",
+      "fastest-levenshtein",
+      "negotiator",
+      "libphonenumber-js",
+      "toad-cache",
+      "content-type",
+    ];
+    if (entry === "/fastify") allowed.push("fastify-plugin");
+    expect(allowed).toEqual(expect.arrayContaining([...packages]));
     const own = files
       .filter((file) => !file.includes("node_modules"))
       .map((file) => readFileSync(file, "utf8"))
       .join();
     expect(own).toContain("//#region src/limiter/");
-    expect(own).not.toMatch(/#region src\/(stores\/redis|cli|gateway|admin|replay)|require\("node:/);
+    expect(own).not.toMatch(/#region src\/(stores\/(redis|sqlite)|cli|gateway|admin|replay)/);
+    // A refused WebSocket handshake needs a response of its own.
+    expect(own.match(/(?<=require\(")node:\w+/g) ?? []).toEqual(entry === "/node" ? ["node:http"] : []);
   },
 );

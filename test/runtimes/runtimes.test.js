@@ -4,12 +4,13 @@ import { fileURLToPath } from "node:url";
 import { beforeAll, expect, test } from "vitest";
 import { installLocked } from "../../scripts/install.js";
 import { freePort, send, statusOf } from "../support/http.js";
+import { installTidegate } from "../support/sqlite.js";
 import { tempFolder, times } from "../support/limiter.js";
-import { output, start } from "../support/process.js";
+import { output, OUTSIDE_TESTS, run, start } from "../support/process.js";
 
 const cwd = fileURLToPath(new URL(".", import.meta.url));
 const bin = (name) => join(cwd, "node_modules/.bin", name);
-const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1" };
+const env = { DENO_NO_UPDATE_CHECK: "1", DO_NOT_TRACK: "1", ...OUTSIDE_TESTS };
 
 // Installed apart, since a git install of the package fetches all its development dependencies.
 beforeAll(() => installLocked(new URL(".", import.meta.url)), 600_000);
@@ -69,4 +70,22 @@ test.for([
 ])("no timer keeps %s alive", async ([runtime, flags]) => {
   const source = `import { createApp } from "./app.js"; console.log(String((await createApp()(new Request("http://x/fetch/month"))).status));`;
   expect(await output(bin(runtime), [...flags, source], { cwd, env })).toBe("200\n");
+});
+
+test.for(["esm", "cjs"])("a bundle for Node, as %s, counts in SQLite if the package is near", async (format) => {
+  const folder = tempFolder();
+  const input = `import { createLimiter } from "tidegate";
+    const limiter = createLimiter({ rules: { r: { algorithm: "calendar", limit: 5, period: "month" } } });
+    console.log(limiter.consumeSync("r", "k").remaining);`;
+  const bundle = join(folder, format === "esm" ? "app.mjs" : "app.cjs");
+  await output(bin("esbuild"), ["--bundle", "--platform=node", `--format=${format}`, `--outfile=${bundle}`], { input });
+  const runBundle = () => run(process.execPath, [bundle], { cwd: folder, env });
+
+  expect(await runBundle()).toEqual({
+    code: 0,
+    stdout: "4\n",
+    stderr: expect.stringContaining("Counts are in memory"),
+  });
+  installTidegate(folder);
+  expect(await times(2, runBundle)).toEqual([4, 3].map((left) => ({ code: 0, stdout: `${left}\n`, stderr: "" })));
 });

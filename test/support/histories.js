@@ -1,4 +1,8 @@
 import fc from "fast-check";
+import { isLeased } from "../../src/budget/state.ts";
+import { givenClaims } from "../../src/limiter/by-hand.ts";
+import { engineOf } from "../../src/limiter/create-limiter.ts";
+import { decisionOf } from "../../src/limiter/decision.ts";
 
 const upTo = (max, min = 0) => fc.integer({ min, max });
 const windowOf = (rule) =>
@@ -12,7 +16,10 @@ export const windowRules = {
 };
 
 const lockout = fc.option(
-  upTo(600, 1).map((ms) => `${ms}ms`),
+  fc.array(
+    upTo(600, 1).map((ms) => `${ms}ms`),
+    { minLength: 1, maxLength: 3 },
+  ),
   { nil: undefined, freq: 2 },
 );
 const mode = fc.constantFrom("enforce", "enforce", "enforce", "shadow");
@@ -28,18 +35,18 @@ const counting = fc.oneof(
 const policy = fc.record({
   lockout,
   mode,
-  count: fc.constantFrom("requests", "requests", "failures"),
+  count: fc.constantFrom("requests", "requests", "failures", "failures"),
   clearOnSuccess: fc.boolean(),
 });
 
 const anyRule = fc.oneof(
-  { weight: 4, arbitrary: fc.tuple(counting, policy).map(([rule, rest]) => ({ ...rule, ...rest, key: "custom.id" })) },
+  { weight: 4, arbitrary: fc.tuple(counting, policy).map(([rule, rest]) => ({ ...rule, ...rest, key: "body.name" })) },
   { weight: 1, arbitrary: fc.record({ algorithm: fc.constant("concurrency"), limit, lockout, mode }) },
 );
 
 export const RULE_NAMES = ["a", "b", "c"];
 const name = fc.constantFrom(...RULE_NAMES);
-const key = fc.constantFrom("x", "x", "y");
+const key = fc.constantFrom("x", "x", "X", " x", "y");
 const asks = fc.uniqueArray(fc.record({ rule: name, key, cost: upTo(3) }), {
   minLength: 1,
   maxLength: 3,
@@ -60,14 +67,29 @@ const step = fc.oneof(
   },
   { weight: 4, arbitrary: fc.record({ do: fc.constant("wait"), ms: upTo(150) }) },
   { weight: 1, arbitrary: fc.record({ do: fc.constant("limit"), rule: name, limit: upTo(10) }) },
+  { weight: 1, arbitrary: fc.record({ do: fc.constant("lock"), rule: name, key, ms: upTo(200, 1) }) },
   { weight: 1, arbitrary: fc.record({ do: fc.constant("reset"), rule: name, key }) },
 );
+
+const markStep = fc.record({ do: fc.constant("mark"), asks });
 
 /** Three rules of any kind, and a random run of calls on them. It starts just before a UTC midnight. */
 export const histories = fc.record({
   rules: fc.record(Object.fromEntries(RULE_NAMES.map((ruleName) => [ruleName, anyRule]))),
   steps: fc.array(step, { minLength: 20, maxLength: 80, size: "max" }),
 });
+
+/** The same, with the takes of waiting callers who have been passed over. */
+export const historiesWithMarks = fc.record({
+  rules: fc.record(Object.fromEntries(RULE_NAMES.map((ruleName) => [ruleName, anyRule]))),
+  steps: fc.array(fc.oneof({ weight: 12, arbitrary: step }, markStep), { minLength: 20, maxLength: 80, size: "max" }),
+});
+
+async function mark(limiter, asks) {
+  const engine = engineOf(limiter);
+  const claims = givenClaims(engine.ruleSet, asks, engine.clock, false).filter(({ rule }) => !isLeased(rule));
+  return decisionOf(claims, await engine.ask(claims, "charge-only", true));
+}
 
 export const HISTORY_START = Date.parse("2100-01-01T23:59:59.500Z");
 
@@ -79,6 +101,8 @@ export async function play(limiter, time, { rules, steps }) {
   for (const step of steps) {
     if (step.do === "wait") time.now += step.ms;
     else if (step.do === "reset") results.push(await limiter.reset(step.rule, step.key));
+    else if (step.do === "lock") await limiter.lock(step.rule, step.key, step.ms);
+    else if (step.do === "mark") results.push(await mark(limiter, step.asks));
     else if (step.do === "settle") await open.splice(step.which % (open.length || 1), 1)[0]?.(step.result);
     else if (step.do === "limit") {
       current = { ...current, [step.rule]: { ...current[step.rule], limit: step.limit } };

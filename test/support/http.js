@@ -3,6 +3,7 @@ import http from "node:http";
 import net from "node:net";
 import { text } from "node:stream/consumers";
 import { onTestFinished } from "vitest";
+import { storesAtRest } from "./store-calls.js";
 
 export const LOOPBACK = "127.0.0.1";
 
@@ -48,12 +49,17 @@ export function open(port, line, { from, user, json, form, body, headers, ...res
   const response = once(request, "response").then(([message]) => message);
   response.catch(() => {});
   request.end(content);
-  return { response, hangUp: () => request.on("error", () => {}).destroy() };
+  return {
+    response,
+    hangUp: () => request.on("error", () => {}).destroy(),
+    reset: () => request.on("error", () => {}).socket.resetAndDestroy(),
+  };
 }
 
 export async function send(port, line, options) {
   const message = await open(port, line, options).response;
   const body = await text(message);
+  await storesAtRest();
   return {
     status: message.statusCode,
     headers: message.headers,

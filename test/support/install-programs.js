@@ -3,8 +3,13 @@ import { installPrograms, lacks } from "../../scripts/programs.js";
 /** The system programs that tests start, and the suites that need each. */
 const SUITES = {
   "redis-server": "everything on Redis",
+  initdb: "everything on PostgreSQL",
+  pgbouncer: "PostgreSQL through PgBouncer",
   nginx: "behind nginx, and its logs",
   caddy: "behind Caddy, and its logs",
+  django: "logins in front of Django",
+  tomcat: "logins in front of Tomcat",
+  java: "logins in front of Tomcat",
   chromium: "the report and the console in a browser",
   openssl: "Redis over TLS",
   curl: "the example service",

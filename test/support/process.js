@@ -5,6 +5,9 @@ import { expect, onTestFinished } from "vitest";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
+/** The environment of a program that is not to know of the test runner. */
+export const OUTSIDE_TESTS = { NODE_ENV: "production", TIDEGATE_DATA_DIR: "" };
+
 /** Runs a program to its end. Never rejects. */
 export function run(program, args, { input, env, ...options } = {}) {
   return new Promise((resolve) => {

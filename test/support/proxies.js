@@ -40,28 +40,29 @@ function withPorts(config, ports) {
   return config.replace(/(?<=listen |:)(80|8080|8079|3000)\b/g, (port) => ports[port]);
 }
 
+/** Runs the shipped nginx.conf, after `edit` has made a site of it. Resolves to the site's port. */
+export async function startShippedNginx(limiterPort, appPort, edit = (config) => config) {
+  const port = await freePort();
+  const ports = { 80: `${LOOPBACK}:${port}`, 8079: await freePort(), 8080: limiterPort, 3000: appPort };
+  await startNginx(port, withPorts(edit(shipped("nginx.conf")), ports));
+  return port;
+}
+
 /** Each starts with its shipped configuration, changed only in its ports, and resolves to its own. */
 export const askingProxies = [
   {
     name: "nginx",
     missing: lacks("nginx"),
-    async start(limiterPort, appPort) {
-      const port = await freePort();
-      await startNginx(
-        port,
-        withPorts(shipped("nginx.conf"), { 80: `${LOOPBACK}:${port}`, 8080: limiterPort, 3000: appPort }),
-      );
-      return port;
-    },
+    start: startShippedNginx,
   },
   {
     name: "Caddy",
     missing: lacks("caddy"),
-    async start(limiterPort, appPort) {
+    async start(limiterPort, appPort, edit = (config) => config) {
       const port = await freePort();
       await startCaddy(
         port,
-        withPorts(shipped("Caddyfile"), { 80: port, 8079: await freePort(), 8080: limiterPort, 3000: appPort }),
+        withPorts(edit(shipped("Caddyfile")), { 80: port, 8079: await freePort(), 8080: limiterPort, 3000: appPort }),
       );
       return port;
     },

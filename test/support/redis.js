@@ -1,7 +1,7 @@
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import net from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -70,31 +70,58 @@ export async function startRedis(settings) {
   return server.start();
 }
 
-/** Three masters. */
-export async function makeCluster() {
+/** Servers that are removed when the test ends. */
+export async function forThisTest(making) {
+  const servers = await making;
+  onTestFinished(servers.remove);
+  return servers;
+}
+
+async function clusterNode(settings) {
+  const bus = await freePort();
+  const node = await redisServer(["cluster-enabled yes", `cluster-port ${bus}`, ...settings]);
+  return Object.assign(await node.start(), { bus });
+}
+
+const clusterIsUp = (node) =>
+  until(async () => /cluster_state:ok/.test(await node.call("cluster", "info")), "the cluster");
+
+/** Gives a Cluster's master a replica, and waits until every node knows of it. */
+export async function addReplica({ nodes, settings }, master) {
+  const replica = await clusterNode(settings);
+  onTestFinished(replica.remove);
+  const id = await master.call("cluster", "myid");
+  for (const node of nodes) await node.call("cluster", "meet", LOOPBACK, replica.port, replica.bus);
+  await until(() => replica.call("cluster", "replicate", id), "the replica to meet its master");
+  await until(async () => /master_link_status:up/.test(await replica.call("info", "replication")), "the replica");
+  for (const node of nodes)
+    await until(async () => (await node.call("cluster", "replicas", id)).length === 1, "news of the replica");
+  return replica;
+}
+
+/** Masters only. */
+export async function makeCluster({ masters = 3, settings = [] } = {}) {
   const nodes = [];
-  for (let i = 0; i < 3; i++) {
-    const bus = await freePort();
-    const node = await (await redisServer(["cluster-enabled yes", `cluster-port ${bus}`])).start();
-    const first = Math.ceil((16384 * i) / 3);
+  for (let i = 0; i < masters; i++) {
+    const node = await clusterNode(settings);
+    const first = Math.ceil((16384 * i) / masters);
     await node.call(
       "cluster",
       "addslots",
-      ...Array.from({ length: Math.ceil((16384 * (i + 1)) / 3) - first }, (_, n) => first + n),
+      ...Array.from({ length: Math.ceil((16384 * (i + 1)) / masters) - first }, (_, n) => first + n),
     );
     await node.call("cluster", "set-config-epoch", i + 1);
-    for (const other of nodes) await other.call("cluster", "meet", LOOPBACK, node.port, bus);
+    for (const other of nodes) await other.call("cluster", "meet", LOOPBACK, node.port, node.bus);
     nodes.push(node);
   }
-  for (const node of nodes)
-    await until(async () => /cluster_state:ok/.test(await node.call("cluster", "info")), "the cluster");
-  return { nodes, remove: () => Promise.all(nodes.map((node) => node.remove())) };
+  for (const node of nodes) await clusterIsUp(node);
+  return { nodes, settings, remove: () => Promise.all(nodes.map((node) => node.remove())) };
 }
 
 /** A master called "main", its replica, and a Sentinel. */
-export async function makeSentinelSet() {
-  const master = await (await redisServer(["repl-diskless-sync-delay 0"])).start();
-  const replica = await (await redisServer([`replicaof ${LOOPBACK} ${master.port}`])).start();
+export async function makeSentinelSet({ settings: ofServers = [] } = {}) {
+  const master = await (await redisServer(["repl-diskless-sync-delay 0", ...ofServers])).start();
+  const replica = await (await redisServer([`replicaof ${LOOPBACK} ${master.port}`, ...ofServers])).start();
   await until(async () => /master_link_status:up/.test(await replica.call("info", "replication")), "the replica");
   const settings = [
     `sentinel monitor main ${LOOPBACK} ${master.port} 1`,
@@ -153,5 +180,9 @@ export function redisLimiter(target, rules, options) {
     recovery: (rule, key) => until(async () => !(await limiter.peek(rule, key)).degraded, "exact limiting"),
   };
 }
+
+/** The user that docs/redis.md sets up, as a line of redis.conf. */
+export const DOCUMENTED_USER = `user ${/^ACL SETUSER (.*)/m.exec(readFileSync(new URL("../../docs/redis.md", import.meta.url), "utf8"))[1]}`;
+export const asUser = (url) => url.replace("//", "//tidegate:PASSWORD@");
 
 export const freshPrefix = () => `${randomUUID()}:`;

@@ -1,6 +1,6 @@
 // Every framework serves the same app: CORS, an optional early mount, sign-in, a body parser, the limiter, then `handler`.
 //
-// `handler({ route, path, headers, decision })` returns or resolves to `{ status, stream }`, or throws.
+// `handler({ route, path, headers, decision })` returns or resolves to `{ status, stream, location }`, or throws.
 // With `routes`, it is reached through the framework's own router; without, by every request.
 
 export const CORS = ["access-control-allow-origin", "https://app.example"];

@@ -25,13 +25,17 @@ export const fastify = {
     };
     for (const [method, pattern, route] of routes ? ROUTES : [["all", "/*"]]) {
       app[method](pattern, { preHandler }, async (request, reply) => {
-        const { status = 200, stream } = await handler({
+        const {
+          status = 200,
+          stream,
+          location,
+        } = await handler({
           route,
           path: request.url,
           headers: request.headers,
           decision: request.rateLimit,
         });
-        reply.code(status);
+        reply.code(status).headers(location ? { location } : {});
         return stream ?? "done";
       });
     }

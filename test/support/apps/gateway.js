@@ -10,6 +10,7 @@ export async function proxyTo(upstreamPort, limiter, options) {
     upstream: new URL(`http://127.0.0.1:${upstreamPort}`),
     upstreamTimeoutMs: 60_000,
     clientTimeoutMs: 60_000,
+    keepAliveMs: 60_000,
     logDenial: (line) => denials.push(JSON.parse(line)),
     ...options,
   });
@@ -21,6 +22,7 @@ export async function proxyTo(upstreamPort, limiter, options) {
 export const gateway = {
   name: "the gateway",
   hasNoUser: true,
+  answersHalfClosed: true,
   answersBeforeCors: true,
   async serve({ limiter, handler }) {
     const upstream = await listen(async (request, response) => {

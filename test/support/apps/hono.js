@@ -13,13 +13,17 @@ function parse(request, type = "") {
 }
 
 async function respond(handler, { incoming }, route, decision) {
-  const { status = 200, stream } = await handler({
+  const {
+    status = 200,
+    stream,
+    location,
+  } = await handler({
     route,
     path: incoming.url,
     headers: incoming.headers,
     decision,
   });
-  return new Response(stream ? Readable.toWeb(stream) : "done", { status });
+  return new Response(stream ? Readable.toWeb(stream) : "done", { status, headers: location && { location } });
 }
 
 const serveFetch = (handler, errorHandler) => listen(getRequestListener(handler, { errorHandler }));

@@ -18,13 +18,18 @@ export const koa = {
     });
     app.use(bodyParser()).use(rateLimit(limiter, options));
     const handle = (route) => async (ctx) => {
-      const { status = 200, stream } = await handler({
+      const {
+        status = 200,
+        stream,
+        location,
+      } = await handler({
         route,
         path: ctx.url,
         headers: ctx.headers,
         decision: ctx.state.rateLimit,
       });
       ctx.status = status;
+      if (location) ctx.set("location", location);
       ctx.body = stream ?? "done";
     };
     const router = new Router();

@@ -43,6 +43,7 @@ function nestApp(name, Platform, everyPath, column) {
       async handle(request, response) {
         try {
           const result = await handler({ path: request.url, headers: request.headers, decision: request.rateLimit });
+          if (response.raw && result.location) response.header("location", result.location);
           if (response.raw) response.code(result.status ?? 200).send(result.stream ?? "done");
           else reply(response, result);
         } catch (error) {

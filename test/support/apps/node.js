@@ -4,8 +4,9 @@ import { rateLimit } from "../../../src/adapters/node.ts";
 import { listen } from "../http.js";
 import { CORS, signIn } from "./app.js";
 
-export function reply(response, { status = 200, stream }) {
-  response.statusCode = status;
+export function reply(response, { status = 200, stream, location }) {
+  if (location) response.writeHead(status, { location });
+  else response.statusCode = status;
   if (stream) pipeline(stream, response, () => {});
   else response.end("done");
 }

@@ -1,0 +1,53 @@
+import { expect } from "vitest";
+import { engineOf } from "../../src/limiter/create-limiter.ts";
+import { listLockouts } from "../../src/limiter/lockouts.ts";
+import { atOnce, testLimiter } from "./limiter.js";
+
+const KEYS = 40;
+const locking = { limit: 1, window: "1h", lockout: "1h" };
+const rules = { "r.1": locking, jobs: { algorithm: "concurrency", limit: 1 } };
+
+const allowedOf = async (limiter, rule) =>
+  (await atOnce(KEYS, (key) => limiter.reserve(rule, key))).filter(({ allowed, degraded }) => allowed && !degraded)
+    .length;
+
+async function lockoutsOf(limiter) {
+  const engine = engineOf(limiter);
+  return (await listLockouts(engine.store.board, 1000, engine.time())).length;
+}
+
+/** `clear` empties a limiter on `store`, and spares other rules there, and the same rules in the store `apart`. */
+export async function expectClears(store, apart, options) {
+  const limiterOn = (on, given) => testLimiter({ rules: given }, { store: on, clock: undefined }).limiter;
+  const [limiter, neighbour, stranger] = [
+    limiterOn(store, rules),
+    limiterOn(store, { r: locking }),
+    limiterOn(apart, rules),
+  ];
+  const everyRule = [
+    [limiter, "r.1"],
+    [limiter, "jobs"],
+    [neighbour, "r"],
+    [stranger, "r.1"],
+  ];
+  const round = () => Promise.all(everyRule.map((each) => allowedOf(...each)));
+  expect([await round(), await round()]).toEqual([
+    [KEYS, KEYS, KEYS, KEYS],
+    [0, 0, 0, 0],
+  ]);
+  await expect.poll(() => lockoutsOf(limiter)).toBe(2 * KEYS);
+
+  if (options?.force) {
+    await expect(limiter.clear()).rejects.toMatchObject({
+      code: "TG_CANNOT_CLEAR",
+      message: expect.stringContaining("force: true"),
+    });
+    expect(await round()).toEqual([0, 0, 0, 0]);
+  }
+  await limiter.clear(options);
+  expect([await lockoutsOf(limiter), await lockoutsOf(stranger)]).toEqual([KEYS, KEYS]);
+  expect([await round(), await round()]).toEqual([
+    [KEYS, KEYS, 0, 0],
+    [0, 0, 0, 0],
+  ]);
+}
