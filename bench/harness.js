@@ -69,9 +69,17 @@ export async function interleaved(contenders, rounds, measure) {
       runs[name].push(await measure(name));
     }
   }
+  return summaryOf(runs);
+}
+
+/** From each contender's runs, a function that gives a figure's median, least and most for each. */
+export function summaryOf(runs) {
   const summarise = (values) => ({ median: values[values.length >> 1], least: values[0], most: values.at(-1) });
   return (figure) =>
-    contenders.map((name) => ({ name, ...summarise(runs[name].map((run) => run[figure]).sort((a, b) => a - b)) }));
+    Object.keys(runs).map((name) => ({
+      name,
+      ...summarise(runs[name].map((run) => run[figure]).sort((a, b) => a - b)),
+    }));
 }
 
 /** Requests a second from wrk, after a warm-up. Every answer must be a 2xx. */

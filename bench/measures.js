@@ -1,7 +1,11 @@
 // Each measure gives tables of figures, and scores against the targets.
 import { setTimeout as sleep } from "node:timers/promises";
 import { exec, freePort, here, interleaved, load, scratchFile, start, startRedis, worker } from "./harness.js";
+import { lists } from "./long-lists.js";
 import { writeLog } from "./made-up-log.js";
+import { postgres } from "./postgres.js";
+import { sqlite } from "./sqlite/measure.js";
+import { waiting } from "./waiting.js";
 
 const PEERS = ["hitlimit", "@fastify/rate-limit", "express-rate-limit", "rate-limiter-flexible"];
 const SLIDING = "Tidegate, sliding window";
@@ -210,6 +214,7 @@ async function gateway(rounds) {
       [
         CLI,
         "serve",
+        "--memory",
         "--rules",
         scratchFile("gateway.yaml", config),
         "--port",
@@ -292,4 +297,17 @@ async function replay() {
   };
 }
 
-export const MEASURES = { memory, stall, redis, express, fastify, rules, gateway, replay };
+export const MEASURES = {
+  memory,
+  stall,
+  sqlite,
+  redis,
+  postgres,
+  waiting,
+  express,
+  fastify,
+  rules,
+  lists,
+  gateway,
+  replay,
+};

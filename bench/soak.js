@@ -7,6 +7,7 @@ import express from "express";
 import { adminHandler } from "../dist/admin.mjs";
 import { rateLimit } from "../dist/express.mjs";
 import { limiterFromFile } from "../dist/file.mjs";
+import { memoryStore } from "../dist/index.mjs";
 import { redisStore } from "../dist/redis.mjs";
 import { installPrograms } from "../scripts/programs.js";
 import { scratchFile, startRedis } from "./harness.js";
@@ -56,7 +57,7 @@ async function startApp(store) {
   return { limiter, port: server.address().port };
 }
 
-const apps = [await startApp(), await startApp(redisStore(redis.url))];
+const apps = [await startApp(memoryStore()), await startApp(redisStore(redis.url))];
 const agent = new Agent({ keepAlive: true });
 
 async function client() {

@@ -1,6 +1,6 @@
 // Decisions a second through Redis, and the server's CPU time for each.
 import { onRedis, redisClient } from "./contenders.js";
-import { addressOf, expectAdmitted, finish, job, keyAt, WINDOW_MS } from "./work.js";
+import { expectAdmitted, finish, job, runnerOf, WINDOW_MS } from "./work.js";
 
 const { contender, url, keys, calls, inFlight, limit = calls / keys } = job;
 const admin = await redisClient(url);
@@ -12,15 +12,7 @@ const cpuSeconds = async () =>
 await admin.flushall();
 const ask = await onRedis[contender]({ limit, windowMs: WINDOW_MS, url });
 
-async function run(count, network) {
-  let call = 0;
-  let admitted = 0;
-  const worker = async () => {
-    while (call < count) if (await ask(addressOf(keyAt(call++, keys), network))) admitted++;
-  };
-  await Promise.all(Array.from({ length: inFlight }, worker));
-  return admitted;
-}
+const run = runnerOf(ask, keys, inFlight);
 
 await run(calls / 4, 11);
 const [cpuBefore, start] = [await cpuSeconds(), performance.now()];

@@ -17,3 +17,14 @@ export function expectAdmitted(admitted, expected) {
 export function finish(figures) {
   process.stdout.write(JSON.stringify(figures), () => process.exit());
 }
+
+/** Gives a function that makes `count` calls over the keys of a network, and resolves to how many were admitted. */
+export const runnerOf = (ask, keys, inFlight) => async (count, network) => {
+  let call = 0;
+  let admitted = 0;
+  const worker = async () => {
+    while (call < count) if (await ask(addressOf(keyAt(call++, keys), network))) admitted++;
+  };
+  await Promise.all(Array.from({ length: inFlight }, worker));
+  return admitted;
+};

@@ -1,0 +1,57 @@
+// Callers who wait for their turn, beside bottleneck.
+import { interleaved, startRedis, summaryOf, worker } from "./harness.js";
+
+const [OURS, PEER] = ["Tidegate, sliding window", "bottleneck, reservoir"];
+const CONTENDERS = [
+  OURS,
+  "Tidegate, token bucket of one",
+  PEER,
+  "bottleneck, minTime",
+  "bottleneck, reservoir and minTime",
+];
+
+/** Paced runs are long and mostly idle, so a round's contenders run side by side. */
+async function paced(rounds, url) {
+  const runs = [];
+  for (let round = 0; round < rounds; round++)
+    runs.push(await Promise.all(CONTENDERS.map((contender) => worker("waiting", { contender, url, isPaced: true }))));
+  const runsOf = (contender) => runs.map((figures) => figures[CONTENDERS.indexOf(contender)]);
+  return summaryOf(Object.fromEntries(CONTENDERS.map((contender) => [contender, runsOf(contender)])));
+}
+
+async function measure(rounds, store, url) {
+  const speed = (await interleaved([OURS, PEER], rounds, (contender) => worker("waiting", { contender, url })))(
+    "perSecond",
+  );
+  const figures = await paced(rounds, url);
+  const [used, most] = [figures("percentUsed"), figures("mostInWindow")];
+  return {
+    table: { "With room to spare, a second": speed, "Allowance used, %": used, "Most in any window, of 250": most },
+    scores: [
+      {
+        title: `Waiting, ${store}: speed against bottleneck`,
+        value: speed[0].median / speed[1].median,
+        target: 1,
+        higherWins: true,
+      },
+      { title: `Waiting, ${store}: allowance used`, value: used[0].median, target: 95, unit: "%", higherWins: true },
+      {
+        title: `Waiting, ${store}: most calls in any window`,
+        value: most[0].most,
+        target: 250,
+        unit: "",
+        higherWins: false,
+      },
+    ],
+  };
+}
+
+export async function waiting(rounds) {
+  const inMemory = await measure(Math.min(rounds, 3), "memory");
+  const redis = await startRedis();
+  const onRedis = await measure(Math.min(rounds, 3), "Redis", redis.url).finally(redis.stop);
+  return {
+    tables: { "Waiting in memory": inMemory.table, "Waiting through Redis": onRedis.table },
+    scores: [...inMemory.scores, ...onRedis.scores],
+  };
+}
