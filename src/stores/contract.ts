@@ -17,6 +17,8 @@ export interface Board {
   remove(topic: string, text: string, time: Time): Eventually<void>;
   /** The entries that have not expired, those that last longest first. */
   list(topic: string, most: number, time: Time): Eventually<readonly BoardEntry[]>;
+  /** `list` for a store that has `runSync`, so that `consumeSync` heeds interventions from its first call. */
+  listSync?(topic: string, most: number, time: Time): readonly BoardEntry[];
 }
 
 export interface StoreReports {

@@ -1,7 +1,7 @@
 import type { StoredRule, Verdict } from "../budget/claim.js";
 import type { Lock, Look, Settle, Take, Time } from "../budget/operation.js";
 import type { Eventually } from "../runtime.js";
-import type { Board } from "./contract.js";
+import type { Board, BoardEntry } from "./contract.js";
 
 /** The two readings of `Time`. */
 export interface Clock {
@@ -30,6 +30,15 @@ export interface Host {
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void;
 }
 
+export class StoreAway extends Error {
+  override readonly name: string = "StoreAway";
+}
+
+/** By name, since `import` and `require` each load a class of their own. */
+export function isStoreAway(error: unknown): boolean {
+  return error instanceof Error && error.name === "StoreAway";
+}
+
 /** Renewals are not a limiter's business. */
 export type LimiterOperation = Take | Settle | Lock | Look;
 
@@ -37,7 +46,10 @@ export type LimiterOperation = Take | Settle | Lock | Look;
 export interface HostedStore {
   readonly name: string;
   readonly isShared: boolean;
+  /** Its calls reject with `StoreAway` in an outage. */
   readonly board: Board | undefined;
+  /** The board's list, if the store can give it now, without a promise. */
+  listAtOnce?(topic: string, most: number, time: Time): readonly BoardEntry[] | undefined;
   /** Called when a limiter starts, and again whenever its rules change. */
   attach(host: Host): void;
   /** The last limiter to go releases what the store holds. */

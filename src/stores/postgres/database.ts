@@ -1,7 +1,7 @@
-import type { Database, Step } from "../transactional/database.js";
+import type { Database, Snapshot, Step } from "../transactional/database.js";
 import { Connections, type PostgresPool, type Session } from "./connections.js";
 import { failureOf, isRolledBack } from "./failures.js";
-import { clear, lockAndRead, type Reading, sweep, write } from "./statements.js";
+import { clear, lockAndRead, read, type Reading, sweep, write } from "./statements.js";
 import { ensureTable } from "./table.js";
 
 const SWEEP_EVERY_MS = 1000;
@@ -12,6 +12,10 @@ const CLEAR_MS = 30_000;
 interface Progress {
   wasConnected: boolean;
   mayHaveCommitted: boolean;
+}
+
+function snapshotOf({ entries, now }: Reading): Snapshot & { now: number } {
+  return { values: new Map(JSON.parse(entries ?? "[]") as [string, string][]), now: Number(now) };
 }
 
 /** A transaction is two round trips: one locks and reads, and one writes and commits. */
@@ -49,6 +53,18 @@ export class PostgresDatabase implements Database {
     }
   }
 
+  async read(keys: readonly string[], signal: AbortSignal): Promise<Snapshot> {
+    this.open();
+    let readings: Reading[] = [];
+    await this.connections!.lend(signal, async (session) => {
+      readings = await session.send<Reading>(read(this.table, keys));
+    }).catch((error: unknown) => {
+      this.isTableChecked = false;
+      throw failureOf(error, false);
+    });
+    return snapshotOf(readings[0]!);
+  }
+
   async clear(prefixes: readonly string[]): Promise<void> {
     this.open();
     try {
@@ -74,8 +90,8 @@ export class PostgresDatabase implements Database {
 
     const [reading] = await session.send<Reading>(lockAndRead(this.table, keys, this.timeoutMs));
     session.checkAlive();
-    const now = Number(reading!.now);
-    const rows = step(new Map(JSON.parse(reading!.entries ?? "[]") as [string, string][]), now);
+    const { values, now } = snapshotOf(reading!);
+    const rows = step(values, now);
     if (rows.length === 0) {
       // Denials and look-ups then wait for no disk, and leave no empty row.
       await session.send("ROLLBACK");

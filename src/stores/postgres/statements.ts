@@ -7,7 +7,7 @@ import { VALUE } from "./table.js";
 /** The server ends a transaction whose instance has been silent for this long, and so frees its locks. */
 const MAX_SILENCE_MS = 1000;
 
-/** What `lockAndRead` gives. Both are text, so that no type parser of the user's applies. */
+/** What `read` and `lockAndRead` give. Both are text, so that no type parser of the user's applies. */
 export interface Reading {
   /** A JSON array of keys with their values, or null for none. */
   readonly entries: string | null;
@@ -15,6 +15,14 @@ export interface Reading {
 }
 
 const asJson = (data: unknown): string => pg.escapeLiteral(JSON.stringify(data));
+const setOf = (texts: readonly string[]): string => `json_array_elements_text(${asJson(texts)})`;
+
+function select(table: string, wanted: string): string {
+  return `
+    SELECT json_agg(ARRAY[key, ${VALUE}])::text AS entries,
+      floor(extract(epoch FROM clock_timestamp()) * 1000)::text AS now
+      FROM ${table} WHERE key = ANY (ARRAY(SELECT ${wanted})) AND ${VALUE} <> ''`;
+}
 
 /**
  * The insert locks every key in order, with an empty row for one that is new, and rewrites none. Under READ COMMITTED
@@ -25,7 +33,7 @@ const asJson = (data: unknown): string => pg.escapeLiteral(JSON.stringify(data))
  * elsewhere, setting it would log a line each time.
  */
 export function lockAndRead(table: string, keys: readonly string[], timeoutMs: number): string {
-  const wanted = `json_array_elements_text(${asJson(keys)})`;
+  const wanted = setOf(keys);
   return `
     BEGIN ISOLATION LEVEL READ COMMITTED;
     SET LOCAL synchronous_commit = on;
@@ -35,9 +43,11 @@ export function lockAndRead(table: string, keys: readonly string[], timeoutMs: n
     SET LOCAL enable_seqscan = off;
     INSERT INTO ${table} (key, ${VALUE}, expires_at) SELECT key, '', 0 FROM ${wanted} AS key ORDER BY key COLLATE "C"
       ON CONFLICT (key) DO UPDATE SET expires_at = 0 WHERE false;
-    SELECT json_agg(ARRAY[key, ${VALUE}])::text AS entries,
-      floor(extract(epoch FROM clock_timestamp()) * 1000)::text AS now
-      FROM ${table} WHERE key = ANY (ARRAY(SELECT ${wanted})) AND ${VALUE} <> ''`;
+    ${select(table, wanted)}`;
+}
+
+export function read(table: string, keys: readonly string[]): string {
+  return select(table, setOf(keys));
 }
 
 /**
@@ -74,7 +84,7 @@ export function clear(table: string, prefixes: readonly string[]): string {
   return `
     BEGIN ISOLATION LEVEL READ COMMITTED;
     DELETE FROM ${table} WHERE key = ANY (ARRAY(
-      SELECT key FROM ${table} WHERE split_part(key, ':', 1) || ':' IN (SELECT json_array_elements_text(${asJson(prefixes)}))
+      SELECT key FROM ${table} WHERE split_part(key, ':', 1) || ':' IN (SELECT ${setOf(prefixes)})
       ORDER BY key FOR UPDATE
     ));
     COMMIT`;

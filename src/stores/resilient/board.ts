@@ -1,28 +1,26 @@
 import type { Eventually } from "../../runtime.js";
 import type { Board } from "../contract.js";
+import { StoreAway } from "../hosted.js";
 import type { Breaker } from "./breaker.js";
 import { failureWithin } from "./deadline.js";
 
 type WithBreaker = <Result>(call: (breaker: Breaker) => Promise<Result>) => Promise<Result>;
 
-/**
- * A board that is empty, and takes nothing, while its store is away. Its own failures are passed on and are no outage,
- * since limiting works without a board.
- */
+/** A board that refuses every call while its store is away. Its own failures are no outage, since limiting needs none. */
 export function guardedBoard(board: Board, timeoutMs: number, withBreaker: WithBreaker): Board {
-  const guarded = <Result>(work: () => Eventually<Result>): Promise<Result | undefined> =>
+  const guarded = <Result>(work: () => Eventually<Result>): Promise<Result> =>
     withBreaker(async (breaker) => {
       let result: Result | undefined;
       const failure = breaker.isDown
-        ? undefined
+        ? new StoreAway("it is away")
         : await failureWithin(timeoutMs, async () => void (result = await work()));
-      if (failure) await breaker.verify();
-      if (failure && !breaker.isDown) throw failure;
-      return result;
+      if (!failure) return result as Result;
+      await breaker.verify();
+      throw breaker.isDown ? new StoreAway(failure.message) : failure;
     });
   return {
     post: (topic, entry, time) => guarded(() => board.post(topic, entry, time)),
     remove: (topic, text, time) => guarded(() => board.remove(topic, text, time)),
-    list: async (topic, most, time) => (await guarded(() => board.list(topic, most, time))) ?? [],
+    list: (topic, most, time) => guarded(() => board.list(topic, most, time)),
   };
 }

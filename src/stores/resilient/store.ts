@@ -3,8 +3,8 @@ import { budgetsOf, type Lock, type Look, type Settle, type Take, type Time } fr
 import { isLeased } from "../../budget/state.js";
 import { TidegateError } from "../../errors.js";
 import { plural, printable } from "../../text.js";
-import { type Board, DEFAULT_TIMEOUT_MS, type Store } from "../contract.js";
-import { type Clock, type Host, type HostedStore, type LimiterOperation, timeOn } from "../hosted.js";
+import { type Board, type BoardEntry, DEFAULT_TIMEOUT_MS, type Store } from "../contract.js";
+import { type Clock, type Host, type HostedStore, type LimiterOperation, StoreAway, timeOn } from "../hosted.js";
 import { type Parts, takeAcrossParts } from "./across-parts.js";
 import { guardedBoard } from "./board.js";
 import { failureWithin } from "./deadline.js";
@@ -47,7 +47,12 @@ export class ResilientStore implements HostedStore, PartOwner, Parts {
     store.reportTo?.(this.health);
     this.board =
       store.board &&
-      guardedBoard(store.board, this.timeoutMs, (call) => this.onceStarted(() => call(this.part(0).breaker)));
+      guardedBoard(store.board, this.timeoutMs, (call) =>
+        // A call that comes after the close would connect again.
+        this.hosts.size > 0
+          ? this.onceStarted(() => call(this.part(0).breaker))
+          : Promise.reject(new StoreAway("it is closed")),
+      );
     this.denials = store.repeatDenialsMs ? new RepeatedDenials(store.repeatDenialsMs) : undefined;
     if (store.probe) void this.start();
   }
@@ -108,6 +113,15 @@ export class ResilientStore implements HostedStore, PartOwner, Parts {
         `The store was not cleared, or only in part: ${printable(failure.message)}`,
         { cause: failure },
       );
+  }
+
+  listAtOnce(topic: string, most: number, time: Time): readonly BoardEntry[] | undefined {
+    try {
+      return this.store.board?.listSync?.(topic, most, time);
+    } catch {
+      // The next take finds out what is wrong.
+      return undefined;
+    }
   }
 
   digest(text: string): string {

@@ -3,12 +3,12 @@ import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { TidegateError } from "../../errors.js";
 import { NotRun, type StoreReports } from "../contract.js";
-import type { Database, Step } from "../transactional/database.js";
+import type { Database, Snapshot, Step } from "../transactional/database.js";
 import { FileClock, type Machine } from "./clock.js";
 import { Entries } from "./entries.js";
 import type { Eviction } from "./evictor.js";
 import { explain, isBusy, mayPass } from "./failures.js";
-import { boundLog, connect, type Connection, inodeAt, inTransaction, setUp } from "./file.js";
+import { BEGIN_READING, boundLog, connect, type Connection, inodeAt, inTransaction, setUp } from "./file.js";
 
 /** It never grows: a process that backed off would lose every turn to those that had just come. */
 const RETRY_MS = 1;
@@ -59,6 +59,22 @@ export class SqliteDatabase implements Database {
       if (performance.now() >= deadline) throw new NotRun(`${this.path} stayed locked for ${timeoutMs} ms`);
       Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, RETRY_MS);
     }
+  }
+
+  async read(keys: readonly string[], signal: AbortSignal): Promise<Snapshot> {
+    for (;;) {
+      try {
+        return this.readSync(keys);
+      } catch (error) {
+        if (!isBusy(error)) throw new NotRun(explain(error, this.path), { cause: error });
+      }
+      await sleep(RETRY_MS, undefined, { signal });
+    }
+  }
+
+  readSync(keys: readonly string[]): Snapshot {
+    const [connection, entries] = this.ready();
+    return inTransaction(connection, BEGIN_READING, () => entries.snapshot(keys));
   }
 
   async clear(prefixes: readonly string[]): Promise<void> {

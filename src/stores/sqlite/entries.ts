@@ -1,6 +1,6 @@
 import type Libsql from "libsql";
 import type { Time } from "../../budget/operation.js";
-import type { Row, Step } from "../transactional/database.js";
+import type { Row, Snapshot, Step } from "../transactional/database.js";
 import { type FileClock, LONGEST_STEP_BACK_MS, type Reading, timeOf } from "./clock.js";
 import { type Eviction, Evictor } from "./evictor.js";
 import type { Connection } from "./file.js";
@@ -74,6 +74,12 @@ export class Entries {
     const added = rows.filter(({ key }) => !values.has(key));
     this.sweeper.sweep(added.length, time.now);
     return this.evictor.makeRoom(added, time.now);
+  }
+
+  /** Writes nothing, and so needs no lock. */
+  snapshot(keys: readonly string[]): Snapshot {
+    const now = timeOf(this.clock.after(this.readClock.get([]) as Reading));
+    return { values: this.valuesOf(keys, now.now), now };
   }
 
   clear(prefixes: readonly string[]): void {

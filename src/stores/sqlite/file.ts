@@ -34,6 +34,9 @@ const SCHEMA = `
   PRAGMA application_id = ${APPLICATION_ID};
   PRAGMA user_version = ${FORMAT_VERSION};`;
 
+/** A plain BEGIN would leave it to the first prepared statement to meet a busy file. */
+export const BEGIN_READING = "BEGIN; SELECT count(*) FROM sqlite_schema";
+
 /**
  * Runs `work` in a transaction, and leaves none open. Whatever may meet a busy lock goes through `exec`: a prepared
  * statement that meets one stays active in this driver, and makes the next commit fail.
@@ -97,7 +100,7 @@ function keepToOwner(path: string): void {
 
 /** Makes the file ready, having first made sure that it is ours. It may be called again after a busy lock. */
 export function setUp(connection: Connection, path: string): void {
-  const isNew = inTransaction(connection, "BEGIN; SELECT count(*) FROM sqlite_schema", () => isEmpty(connection));
+  const isNew = inTransaction(connection, BEGIN_READING, () => isEmpty(connection));
   keepToOwner(path);
   connection.exec(`
     PRAGMA page_size = ${PAGE_BYTES};

@@ -1,7 +1,8 @@
 import { hash } from "node:crypto";
 import type { Time } from "../../budget/operation.js";
 import { type Board, type BoardEntry, MAX_BOARD_ENTRIES } from "../contract.js";
-import type { Rows, TransactionQueue } from "./queue.js";
+import type { Database } from "./database.js";
+import { type Rows, rowsOf, type TransactionQueue } from "./queue.js";
 
 /** A topic is spread over this many rows, so that a post rewrites a small one. Part of the stored format. */
 const ROWS_PER_TOPIC = 64;
@@ -11,14 +12,32 @@ type StoredEntry = [text: string, expiresAt: number];
 
 const lastsLonger = (a: StoredEntry, b: StoredEntry): number => b[1] - a[1];
 const keyOf = (topic: string, row: number): string => `board:${topic}:${row}`;
+const keysOf = (topic: string): string[] => Array.from({ length: ROWS_PER_TOPIC }, (_, row) => keyOf(topic, row));
 
 function entriesIn(rows: Rows, key: string, now: number): StoredEntry[] {
   return (JSON.parse(rows.get(key) ?? "[]") as StoredEntry[]).filter(([, expiresAt]) => expiresAt > now);
 }
 
+function listIn(rows: Rows, topic: string, most: number, time: Time): BoardEntry[] {
+  const now = rows.now ?? time.wall;
+  return keysOf(topic)
+    .flatMap((key) => entriesIn(rows, key, now))
+    .sort(lastsLonger)
+    .slice(0, most)
+    .map(([text, expiresAt]) => ({ text, expiresInMs: expiresAt - now }));
+}
+
 /** A board in ordinary rows, so that a database need know nothing of it. */
 export class RowBoard implements Board {
-  constructor(private readonly queue: TransactionQueue) {}
+  readonly listSync?: NonNullable<Board["listSync"]>;
+
+  constructor(
+    private readonly queue: TransactionQueue,
+    database: Pick<Database, "readSync">,
+  ) {
+    if (database.readSync)
+      this.listSync = (topic, most, time) => listIn(rowsOf(database.readSync!(keysOf(topic))), topic, most, time);
+  }
 
   post(topic: string, { text, expiresInMs }: BoardEntry, time: Time): Promise<void> {
     const key = keyOf(topic, hash("sha256", text, "buffer")[0]! % ROWS_PER_TOPIC);
@@ -36,14 +55,6 @@ export class RowBoard implements Board {
   }
 
   list(topic: string, most: number, time: Time): Promise<BoardEntry[]> {
-    const keys = Array.from({ length: ROWS_PER_TOPIC }, (_, row) => keyOf(topic, row));
-    return this.queue.add(keys, (rows) => {
-      const now = rows.now ?? time.wall;
-      return keys
-        .flatMap((key) => entriesIn(rows, key, now))
-        .sort(lastsLonger)
-        .slice(0, most)
-        .map(([text, expiresAt]) => ({ text, expiresInMs: expiresAt - now }));
-    });
+    return this.queue.read(keysOf(topic), (rows) => listIn(rows, topic, most, time));
   }
 }

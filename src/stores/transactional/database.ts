@@ -30,6 +30,12 @@ export interface Row {
  */
 export type Step = (values: ReadonlyMap<string, string>, now?: number | Time) => readonly Row[];
 
+/** The values of the rows that exist, by key, and the time as a `Step` takes it. */
+export interface Snapshot {
+  readonly values: ReadonlyMap<string, string>;
+  readonly now?: number | Time | undefined;
+}
+
 export interface Database {
   /**
    * Reads the rows with these keys, calls `step`, and writes what it gives, while no other transaction can change
@@ -42,6 +48,13 @@ export interface Database {
    * its step and its commit.
    */
   transactSync?(keys: readonly string[], step: Step): void;
+  /**
+   * Reads rows without locking them. Every instance reads the board each second, and with this none holds up another.
+   * Default: a transaction that writes nothing.
+   */
+  read?(keys: readonly string[], signal: AbortSignal): Eventually<Snapshot>;
+  /** `read`, for a database that has `transactSync`. */
+  readSync?(keys: readonly string[]): Snapshot;
   /** Connects, and makes tables. Called before the first transaction, and again after it has failed. */
   open?(): Eventually<void>;
   /** Deletes every row whose key starts with one of these texts, for `limiter.clear`. */

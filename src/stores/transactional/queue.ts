@@ -1,7 +1,7 @@
 import type { Time } from "../../budget/operation.js";
 import { asError, TidegateError } from "../../errors.js";
 import { NotRun } from "../contract.js";
-import type { Database, Row, Step } from "./database.js";
+import type { Database, Row, Snapshot, Step } from "./database.js";
 
 const MAX_KEYS_PER_TRANSACTION = 512;
 
@@ -24,24 +24,29 @@ interface Job extends Task {
   readonly reject: (error: Error) => void;
 }
 
-function runJobs(
-  jobs: readonly Task[],
-  values: ReadonlyMap<string, string>,
-  time: number | Time | undefined,
-): [unknown[], Row[]] {
+/** What is set goes into `written`. */
+export function rowsOf({ values, now: time }: Snapshot, written = new Map<string, Row>()): Rows {
   const { now, wall } = time instanceof Object && "wall" in time ? time : { now: time, wall: time };
   if (now !== undefined && !Number.isSafeInteger(now))
     throw new TidegateError(
       "TG_BAD_OPTION",
       `A step takes the time as a whole number of epoch milliseconds, not as the ${typeof now} ${String(now)}.`,
     );
-  const written = new Map<string, Row>();
-  const rows: Rows = {
+  return {
     get: (key) => written.get(key)?.value ?? values.get(key),
     set: (row) => written.set(row.key, row),
     now,
     wall,
   };
+}
+
+function runJobs(
+  jobs: readonly Task[],
+  values: ReadonlyMap<string, string>,
+  now: number | Time | undefined,
+): [unknown[], Row[]] {
+  const written = new Map<string, Row>();
+  const rows = rowsOf({ values, now }, written);
   return [jobs.map(({ work }) => work(rows)), [...written.values()]];
 }
 
@@ -58,8 +63,9 @@ export class TransactionQueue {
   private locking: Job[] = [];
   /** Set while transactions are running, or about to. */
   private running: AbortController | undefined;
+  private reading = new AbortController();
 
-  constructor(private readonly database: Pick<Database, "transact" | "transactSync">) {}
+  constructor(private readonly database: Pick<Database, "transact" | "transactSync" | "read">) {}
 
   add<Result>(keys: readonly string[], work: (rows: Rows) => Result): Promise<Result> {
     return new Promise((resolve, reject) => {
@@ -68,6 +74,12 @@ export class TransactionQueue {
       this.running = new AbortController();
       this.drainLater(this.running.signal);
     });
+  }
+
+  /** `add` for work that writes nothing. It may overtake the jobs that wait. */
+  async read<Result>(keys: readonly string[], work: (rows: Rows) => Result): Promise<Result> {
+    if (!this.database.read) return this.add(keys, work);
+    return work(rowsOf(await this.database.read(keys, this.reading.signal)));
   }
 
   /** Runs a job now. Those that came earlier go first, in the same transaction. */
@@ -98,6 +110,8 @@ export class TransactionQueue {
     this.locking = [];
     this.running = undefined;
     running?.abort(error);
+    this.reading.abort(error);
+    this.reading = new AbortController();
     for (const job of [...locking, ...waiting]) job.reject(error);
   }
 

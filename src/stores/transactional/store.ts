@@ -103,7 +103,7 @@ export function transactionalStore(database: Database, options: SharedStoreOptio
     },
     digest: digesterOf(options),
     timeoutMs: timeoutOf(options),
-    board: new RowBoard(queue),
+    board: new RowBoard(queue, database),
     abandon() {
       queue.abandon();
     },
