@@ -5,6 +5,13 @@ export { createLimiter } from "./limiter/create-limiter.js";
 export type { Decision, RuleFigures } from "./limiter/decision.js";
 export type { DenialEvent, LimiterEvents, LockoutEvent, ReloadEvent, WaitEvent } from "./limiter/events.js";
 export type {
+  BlockOptions,
+  Intervention,
+  InterventionMatch,
+  LiftOptions,
+  RaiseOptions,
+} from "./limiter/interventions/intervention.js";
+export type {
   Ask,
   AskOptions,
   ClearOptions,

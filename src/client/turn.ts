@@ -43,6 +43,7 @@ export async function takeTurn(
 ): Promise<SendingTurn> {
   const { engine } = mount;
   const { signal } = outgoing;
+  await engine.instance.loading;
   const visit = new Visit();
   const passage = match(mount, outgoing, visit);
   const asked = await claimsOf(passage, costOf);
@@ -55,7 +56,10 @@ export async function takeTurn(
         remake: (old) => remake(passage, old),
       })
     : { claims: asked, verdicts: await engine.take(asked, false) };
-  if (verdicts) visit.record(engine, claims, verdicts);
+  if (verdicts) {
+    engine.instance.activity.recordOutgoing(claims, verdicts);
+    visit.record(engine, claims, verdicts);
+  }
   if (signal?.aborted) {
     visit.giveBack();
     throw signal.reason;

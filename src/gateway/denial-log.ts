@@ -2,26 +2,12 @@ import type { Incoming } from "../http/request/incoming.js";
 import type { Answer } from "../http/response/answer.js";
 import { CLIENT_LEFT } from "../http/response/refusal.js";
 import type { Visit } from "../http/visit.js";
-import { describeKey } from "../limiter/key.js";
+import { describeClaim } from "../limiter/claims.js";
+import { maskedPath } from "../limiter/masks.js";
 import { backgroundTimeout } from "../runtime.js";
 import { printable, shorten } from "../text.js";
 
 const MAX_LINES_PER_SECOND = 100;
-
-const looksRandom = (word: string): boolean => word.length >= 16 && /\d/.test(word) && /[a-z]/i.test(word);
-
-/** A target without the places where sessions and secrets travel. */
-function maskedPath(target: string): string {
-  const path = target.replace(/[?#][^]*/, "").replace(/^[a-z][a-z\d+.-]*:\/\/[^/]*/i, "");
-  return (
-    shorten(path, 200)
-      // Java's ;jsessionid=… and any other parameter of a segment.
-      .replace(/(;|%(?:25)*3b)[^/]*/gi, "$1***")
-      // ASP.NET's /(S(…))/.
-      .replace(/\/\([a-z]\([^/]*/gi, "/***")
-      .replace(/[^/;]+/g, (segment) => (segment.split(/[^a-z\d]/i).some(looksRandom) ? "***" : segment))
-  );
-}
 
 /** One JSON line for each denial. A flood is summed up, so that it cannot fill the disk. */
 export class DenialLog {
@@ -40,11 +26,10 @@ export class DenialLog {
 
     const binding = shadow ?? (decision.allowed ? undefined : decision);
     const claim = visit.charges.find((charge) => charge.claim.rule.name === binding?.rule)?.claim;
-    const key = claim && describeKey(claim.rule.key, claim.key, true);
     this.line(shadow ? "shadow_denied" : binding ? "denied" : "unreadable", {
       status: refusal?.status,
       rule: binding?.rule,
-      key: key?.path === undefined ? key : { ...key, path: maskedPath(key.path) },
+      key: claim && describeClaim(claim, true),
       method: printable(shorten(method, 20)),
       path: printable(maskedPath(target)),
       retryAfterMs: binding?.retryAfterMs,

@@ -1,6 +1,8 @@
 import { ruleNamed } from "../limiter/by-hand.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
+import type { KnownIntervention } from "../limiter/interventions/intervention.js";
+import type { Turn } from "../limiter/waiting/waiter.js";
 import { Unreadable } from "../rules/unreadable.js";
 import { andThen, type Eventually } from "../runtime.js";
 import { checkMountOptions, engineFrom, type LimiterSource, type MountOptions } from "./options.js";
@@ -11,6 +13,7 @@ import type { Framework } from "./request/incoming.js";
 import { match } from "./request/match.js";
 import type { Mount } from "./request/mount.js";
 import type { Passage, Stage } from "./request/passage.js";
+import { screen, screenFully } from "./request/screen.js";
 import { type Answer, answerDecided, answerLeft, answerUnreadable } from "./response/answer.js";
 import type { Visit } from "./visit.js";
 
@@ -18,18 +21,27 @@ const ONLY_STAGE: Stage = {};
 
 type Outcome = "decided" | "left" | Unreadable;
 
+function record<Req>({ subject, visit }: Passage<Req>, { claims, verdicts }: Turn): Outcome {
+  const { engine } = subject.mount;
+  if (!verdicts) {
+    visit.giveBack();
+    return "left";
+  }
+  const isRecorded = visit.charges.some((charge) => charge.engine.instance === engine.instance);
+  engine.instance.activity.record(claims, verdicts, { subject, visit, isRecorded });
+  visit.record(engine, claims, verdicts);
+  return "decided";
+}
+
 /** Asks the store, and notes its verdicts in the visit. A request that cannot be read is charged nothing. */
 function decide<Req>(passage: Passage<Req>, claims: RuleClaim[] | Unreadable): Eventually<Outcome> {
-  const { subject, visit } = passage;
-  if (claims instanceof Unreadable) {
-    visit.giveBack();
-    return claims;
-  }
-  return andThen(takeInTurn(passage, claims), (turn): Outcome => {
-    if (turn.verdicts) visit.record(subject.mount.engine, turn.claims, turn.verdicts);
-    else visit.giveBack();
-    return turn.verdicts ? "decided" : "left";
-  });
+  if (!(claims instanceof Unreadable)) return andThen(takeInTurn(passage, claims), (turn) => record(passage, turn));
+  passage.visit.giveBack();
+  return claims;
+}
+
+function deny<Req>(passage: Passage<Req>, block: KnownIntervention): Outcome {
+  return record(passage, passage.subject.mount.engine.denyBy(block));
 }
 
 function answer<Req>({ subject, visit }: Passage<Req>, outcome: Outcome): Answer {
@@ -73,10 +85,17 @@ export class Gate<Req> implements Mount<Req> {
   check(request: Req, visit: Visit): Eventually<Answer>;
   check(request: Req, visit: Visit, stage: Stage): Eventually<Answer | undefined>;
   check(request: Req, visit: Visit, stage = ONLY_STAGE): Eventually<Answer | undefined> {
+    const { loading } = this.engine.instance;
+    if (loading) return loading.then(() => this.check(request, visit, stage));
+
     const passage = this.matchOnce(request, visit, stage);
-    const gathered = gather(passage, stage);
-    const claimed = andThen(gathered, (matches) => matches && claim(passage, matches));
-    const decided = andThen(claimed, (claims) => claims && decide(passage, claims));
+    const blockedAtOnce = screen(passage);
+    if (blockedAtOnce) return answer(passage, deny(passage, blockedAtOnce));
+    const decided = andThen(gather(passage, stage), (matches) =>
+      andThen(screenFully(passage, stage), (block) =>
+        block ? deny(passage, block) : matches && decide(passage, claim(passage, matches)),
+      ),
+    );
     const answered = andThen(decided, (outcome) => outcome && answer(passage, outcome));
     // The visit settles when the response ends.
     return andThen(answered, (given) => (given?.refusal ? given : withShadowsLeft(passage, stage, given)));

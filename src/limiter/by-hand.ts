@@ -12,6 +12,7 @@ import type { Client, Subject } from "../rules/subject.js";
 import { Unreadable } from "../rules/unreadable.js";
 import type { Clock } from "../stores/hosted.js";
 import { checkCost, claimWithOverrides, newClaim, type RuleClaim } from "./claims.js";
+import type { InForce } from "./interventions/in-force.js";
 import { valuePart } from "./key.js";
 import type { Ask, AskOptions, Key } from "./limiter.js";
 import { type SpeltKey, speltKey } from "./request-key.js";
@@ -60,16 +61,17 @@ function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): SpeltKe
   );
 }
 
-/** What overrides can see of a call: its key's parts, and the attributes that came with it. */
-class GivenSubject implements Subject {
+/** What overrides and interventions can see of a call: its key's parts, and the attributes that came with it. */
+export class GivenSubject implements Subject {
   private readonly values = new Map<string, unknown>();
 
-  constructor(rule: Rule, key: Key | undefined, attributes: AskOptions["attributes"] = {}) {
-    for (const [name, value] of Object.entries(attributes)) {
+  constructor(rule: Rule, key: Key | undefined, attributes: AskOptions["attributes"]) {
+    for (const [name, value] of Object.entries(attributes ?? {})) {
       const attribute = readAttribute(name, (message) => {
-        throw new TidegateError("TG_BAD_OPTION", message);
+        // Only a rule that reads attributes refuses a wrong one. An intervention must not make a call fail.
+        if (rule.overrides.length > 0) throw new TidegateError("TG_BAD_OPTION", message);
       });
-      this.values.set(attribute!.name, value);
+      if (attribute) this.values.set(attribute.name, value);
     }
     for (const [i, { name }] of rule.key.entries()) this.values.set(name, valuesOf(key)[i]);
   }
@@ -80,7 +82,7 @@ class GivenSubject implements Subject {
 
   client(): Client {
     const id = this.text("ip") ?? "";
-    return { id, address: parseAddress(id), sure: true };
+    return { id, address: parseAddress(id.replace(/\/\d+$/, "")), sure: true };
   }
 
   readings(): readonly Reading[] | Unreadable {
@@ -105,26 +107,33 @@ export function givenClaim(
   options: AskOptions | undefined,
   clock: Clock,
   held: boolean,
+  inForce?: InForce,
 ): RuleClaim {
   const rule = ruleNamed(rules, name);
   const cost = options?.cost === undefined ? undefined : checkCost(options.cost);
   const spelt = givenKey(rule, key, rules.ipv6Prefix);
-  if (rule.overrides.length === 0) return newClaim(rule, spelt, cost ?? rule.cost, held);
+  if (rule.overrides.length === 0 && !inForce) return newClaim(rule, spelt, cost ?? rule.cost, held);
   const subject = new GivenSubject(rule, key, options?.attributes);
   const claim = claimWithOverrides(rule, spelt, subject, NOWHERE, clock, cost, held);
   if (claim instanceof Unreadable)
     throw new TidegateError("TG_BAD_KEY", `Rule "${name}" needs one plain value for ${claim.attribute}.`);
-  return claim;
+  return inForce?.raise(claim, subject) ?? claim;
 }
 
 /** Asks that name the same rule and key add up to one claim. */
-export function givenClaims(rules: RuleSet, asks: readonly Ask[], clock: Clock, held: boolean): RuleClaim[] {
+export function givenClaims(
+  rules: RuleSet,
+  asks: readonly Ask[],
+  clock: Clock,
+  held: boolean,
+  inForce?: InForce,
+): RuleClaim[] {
   if (asks.length > MAX_RULES)
     throw new TidegateError("TG_BAD_OPTION", `One call takes at most ${MAX_RULES} claims. Split the list.`);
   const claims = new Map<string, RuleClaim>();
   for (const { rule, key, ...options } of asks) {
     checkOptionNames(`A list's item for rule ${show(rule)}`, options, ASK_OPTIONS);
-    const claim = givenClaim(rules, rule, key, options, clock, held);
+    const claim = givenClaim(rules, rule, key, options, clock, held, inForce);
     const id = claim.rule.id + claim.key;
     const earlier = claims.get(id);
     const stricter = earlier && earlier.limit <= claim.limit ? earlier : claim;

@@ -1,12 +1,15 @@
+import type { Verdict } from "../budget/claim.js";
 import { checkOptionNames, TidegateError } from "../errors.js";
 import { show } from "../rules/load/problems.js";
 import { readDuration } from "../rules/load/read-duration.js";
 import { needsSettling } from "../rules/rule.js";
 import { andThen, type Eventually } from "../runtime.js";
-import { ASK_OPTIONS, givenClaim, givenClaims } from "./by-hand.js";
+import { ASK_OPTIONS, givenClaim, givenClaims, GivenSubject, ruleNamed } from "./by-hand.js";
 import type { RuleClaim } from "./claims.js";
 import type { Engine } from "./engine.js";
-import type { Ask, AskOptions, Key, WaitOptions } from "./limiter.js";
+import { denialBy } from "./interventions/denial.js";
+import type { KnownIntervention } from "./interventions/intervention.js";
+import type { Ask, AskOptions, Key, KeyPart, WaitOptions } from "./limiter.js";
 import { watchSignal } from "./waiting/signals.js";
 import { canWait, type Turn } from "./waiting/waiter.js";
 
@@ -55,11 +58,13 @@ export function readCall(method: Call["method"], [target, second, third]: CallAr
   return { method, target, key: undefined, options: second as WaitOptions | undefined };
 }
 
-export function claimsOf({ ruleSet, clock }: Engine, { method, target, key, options }: Call): RuleClaim[] {
+function claimsOf(engine: Engine, { method, target, key, options }: Call): RuleClaim[] {
+  const { ruleSet, clock } = engine;
+  const inForce = engine.interventions();
   const held = method === "reserve";
   const claims = Array.isArray(target)
-    ? givenClaims(ruleSet, target as readonly Ask[], clock, held)
-    : [givenClaim(ruleSet, target as string, key, options, clock, held)];
+    ? givenClaims(ruleSet, target as readonly Ask[], clock, held, inForce)
+    : [givenClaim(ruleSet, target as string, key, options, clock, held, inForce)];
   const unsettled = held || method === "peek" ? undefined : claims.find(({ rule }) => needsSettling(rule));
   if (!unsettled) return claims;
   throw new TidegateError(
@@ -68,29 +73,87 @@ export function claimsOf({ ruleSet, clock }: Engine, { method, target, key, opti
   );
 }
 
-/** A caller may reuse its options, or a list's items, for the next call while this one waits. */
+/** The block that lasts longest, of those on any key or attribute of a call whose claims could be made. */
+function blockOf(engine: Engine, { target, key, options }: Call): KnownIntervention | undefined {
+  const inForce = engine.interventions();
+  if (!inForce) return undefined;
+  const asks = typeof target === "string" ? [{ rule: target, key, attributes: options?.attributes }] : target;
+  return asks
+    .flatMap(
+      (ask) => inForce.blockOf(new GivenSubject(ruleNamed(engine.ruleSet, ask.rule), ask.key, ask.attributes)) ?? [],
+    )
+    .sort((a, b) => b.endsAt - a.endsAt)[0];
+}
+
+function recorded(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Required<Turn> {
+  engine.instance.activity.record(claims, verdicts);
+  return { claims, verdicts };
+}
+
+function deniedBy(engine: Engine, block: KnownIntervention): Required<Turn> {
+  const { claims, verdicts } = engine.denyBy(block);
+  return recorded(engine, claims, verdicts);
+}
+
+function copyOfAsk<Given extends Pick<Ask, "key" | "attributes">>(ask: Given): Given {
+  const { key, attributes } = ask;
+  return {
+    ...ask,
+    key: Array.isArray(key) ? [...(key as KeyPart[])] : key,
+    attributes: attributes && { ...attributes },
+  };
+}
+
+/** A caller may reuse its key, its options or a list's items for the next call while this one waits. */
 function copyOf(call: Call): Call {
-  const { target, options } = call;
-  return typeof target === "string"
-    ? { ...call, options: options && { ...options } }
-    : { ...call, target: target.map((ask) => ({ ...ask })) };
+  if (Array.isArray(call.target)) return { ...call, target: (call.target as Ask[]).map(copyOfAsk) };
+  const { key, ...options } = copyOfAsk({ ...call.options, key: call.key });
+  return { ...call, key, options };
+}
+
+export function turnAtOnce(engine: Engine, call: Call): Required<Turn> {
+  engine.instance.catchUpSync();
+  const claims = claimsOf(engine, call);
+  const block = blockOf(engine, call);
+  return block ? deniedBy(engine, block) : recorded(engine, claims, engine.takeSync(claims));
+}
+
+/** What a call would be told. It charges and reports nothing. */
+export function trialOf(engine: Engine, call: Call): Eventually<Required<Turn>> {
+  const { loading, clock } = engine.instance;
+  if (loading) return loading.then(trialOf.bind(undefined, engine, copyOf(call)));
+  const claims = claimsOf(engine, call);
+  const block = blockOf(engine, call);
+  return block
+    ? denialBy(block, clock.now())
+    : andThen(engine.take(claims, true), (verdicts) => ({ claims, verdicts }));
 }
 
 /** Decides a call, once its turn has come if it may wait. */
 export function turnOf(engine: Engine, call: Call): Eventually<Required<Turn>> {
+  const { loading } = engine.instance;
+  if (loading) return loading.then(turnOf.bind(undefined, engine, copyOf(call)));
   const { wait, signal } = call.options ?? {};
   const waitMs = wait === undefined ? undefined : givenDuration("wait", wait);
   if (signal !== undefined && typeof (signal as Partial<AbortSignal> | null)?.throwIfAborted !== "function")
     throw new TidegateError("TG_BAD_OPTION", '"signal" must be an AbortSignal, such as a controller\'s signal.');
   const claims = claimsOf(engine, call);
   signal?.throwIfAborted();
-  if (!canWait({ waitMs }, claims)) return andThen(engine.take(claims, false), (verdicts) => ({ claims, verdicts }));
+  const block = blockOf(engine, call);
+  if (block) return deniedBy(engine, block);
+  if (!canWait({ waitMs }, claims))
+    return andThen(engine.take(claims, false), (verdicts) => recorded(engine, claims, verdicts));
 
   engine.checkOpen();
   const kept = copyOf(call);
-  const patience = { waitMs, watch: signal && watchSignal(signal), remake: () => claimsOf(engine, kept) };
+  const patience = {
+    waitMs,
+    watch: signal && watchSignal(signal),
+    remake: () => claimsOf(engine, kept),
+    findBlock: () => blockOf(engine, kept),
+  };
   return andThen(engine.waiting.enter(claims, patience), ({ claims, verdicts }) => {
-    if (verdicts) return { claims, verdicts };
+    if (verdicts) return recorded(engine, claims, verdicts);
     throw signal!.reason;
   });
 }

@@ -8,6 +8,7 @@ import { needsSettling, type Rule } from "../rules/rule.js";
 import type { Subject } from "../rules/subject.js";
 import { Unreadable } from "../rules/unreadable.js";
 import type { Clock } from "../stores/hosted.js";
+import { describeKey } from "./key.js";
 import { keyOnRequest, type SpeltKey } from "./request-key.js";
 
 /** A claim whose `limit` is `Infinity` is unlimited, and never reaches the store. */
@@ -16,6 +17,15 @@ export interface RuleClaim extends Claim {
   readonly burst: number | undefined;
   /** The limit is an override's, and not the rule's own. */
   readonly overridden: boolean;
+  /** Set if the limit is a raise's: its id, and the limit without it. */
+  readonly raised?: { readonly id: string; readonly from: number };
+  /** Set on the one claim that stands for a block's denial. */
+  readonly block?: { readonly id: string; readonly match: Record<string, string> };
+}
+
+/** The key's values by attribute. A block's are always masked. */
+export function describeClaim({ rule, key, block }: RuleClaim, masked: boolean): Record<string, string> {
+  return block ? { ...block.match } : describeKey(rule.key, key, masked);
 }
 
 export function checkCost(cost: unknown): number {
@@ -41,11 +51,14 @@ export function newClaim(
   return { rule, key, spelling, cost, limit: inForce, capacity, held, burst, overridden: limit !== undefined };
 }
 
+/** The highest limit that a rule counts exactly. A token counts `windowMs`, and every amount must stay a safe integer. */
+export function mostOf({ algorithm, windowMs }: Rule): number {
+  return algorithm === "token-bucket" ? Math.floor(Number.MAX_SAFE_INTEGER / windowMs) : Infinity;
+}
+
 function limitFrom({ limit }: Override, rule: Rule, subject: Subject): number | undefined {
   if (typeof limit !== "object") return limit;
-  // A token counts `windowMs`, and every amount must stay a safe integer.
-  const most = rule.algorithm === "token-bucket" ? Math.floor(Number.MAX_SAFE_INTEGER / rule.windowMs) : Infinity;
-  return Math.min(wholeNumberIn(subject.value(limit)) ?? rule.limit, most);
+  return Math.min(wholeNumberIn(subject.value(limit)) ?? rule.limit, mostOf(rule));
 }
 
 function firstSetting(

@@ -2,11 +2,13 @@ import { checkOptionNames, TidegateError } from "../errors.js";
 import { MAX_DURATION_MS } from "../rules/load/read-duration.js";
 import { readRules } from "../rules/load/read-rules.js";
 import type { RuleSet } from "../rules/rule.js";
-import { givenClaim } from "./by-hand.js";
-import { type CallArguments, claimsOf, givenDuration, readCall, turnOf } from "./call.js";
+import { givenClaim, ruleNamed } from "./by-hand.js";
+import { type CallArguments, givenDuration, readCall, trialOf, turnAtOnce, turnOf } from "./call.js";
 import { type Decision, decisionOf } from "./decision.js";
 import { chooseStore } from "./default-store.js";
 import { Engine } from "./engine.js";
+import { block, interventionsOf, lift, liftAll, raise } from "./interventions/intervene.js";
+import { givenTerms, type Term } from "./interventions/terms.js";
 import type { Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
 import { digestedKey } from "./lockouts.js";
 import { noticeIfMadeAnew } from "./made-anew.js";
@@ -41,21 +43,22 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
     if (trouble.isNews) engine.warn(trouble.message);
   } else if (!options.clock) noticeIfMadeAnew(engine, store, options.name);
 
+  const termsOf = (match: unknown): Term[] => givenTerms(match, engine.ruleSet, engine.instance.digest);
   const limiter: Limiter = {
     async consume(...given: CallArguments): Promise<Decision> {
       const { claims, verdicts } = await turnOf(engine, readCall("consume", given));
       return decisionOf(claims, verdicts);
     },
     consumeSync(...given: CallArguments): Decision {
-      const claims = claimsOf(engine, readCall("consumeSync", given));
-      return decisionOf(claims, engine.takeSync(claims));
+      const { claims, verdicts } = turnAtOnce(engine, readCall("consumeSync", given));
+      return decisionOf(claims, verdicts);
     },
     async reserve(...given: CallArguments): Promise<Reservation> {
       return reservationOf(engine, await turnOf(engine, readCall("reserve", given)));
     },
     async peek(...given: CallArguments): Promise<Decision> {
-      const claims = claimsOf(engine, readCall("peek", given));
-      return decisionOf(claims, await engine.take(claims, true));
+      const { claims, verdicts } = await trialOf(engine, readCall("peek", given));
+      return decisionOf(claims, verdicts);
     },
     async lock(name: string, key: Key | undefined, duration: unknown): Promise<void> {
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
@@ -68,9 +71,14 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
       return engine.reset(claim.rule, digestedKey(engine.store, claim.rule, claim.key));
     },
+    block: async (match, given) => block(engine, termsOf(match), { ...given }),
+    raise: async (name, match, given) => raise(engine, ruleNamed(engine.ruleSet, name), termsOf(match), { ...given }),
+    interventions: () => interventionsOf(engine),
+    lift: async (id, given = {}) => (await lift(engine, id, given)) !== undefined,
     async clear(clearOptions = {}): Promise<void> {
       checkOptionNames("clear", clearOptions, ["force"]);
       await engine.clear(clearOptions.force === true);
+      await liftAll(engine);
     },
     update: (config) => engine.replaceRules(readRules(config)),
     on: (name, listener) => engine.events.on(name, listener),

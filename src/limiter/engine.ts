@@ -10,13 +10,19 @@ import { printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
 import { Emitter, type LimiterEvents, type ReloadEvent } from "./events.js";
+import { Instance } from "./fleet/instance.js";
+import type { Member } from "./fleet/member.js";
 import { hostStore } from "./host-store.js";
+import { denialBy } from "./interventions/denial.js";
+import { InForce } from "./interventions/in-force.js";
+import type { KnownIntervention } from "./interventions/intervention.js";
 import type { LimiterOptions } from "./limiter.js";
 import { type DigestedKey, removeLockoutsOf } from "./lockouts.js";
 import type { Ending } from "./outcome.js";
 import { Reporter } from "./reporter.js";
 import type { StoreReason } from "./store-reason.js";
 import { storedClaim, storedRule } from "./stored-claim.js";
+import type { Turn } from "./waiting/waiter.js";
 import { WaitingRoom } from "./waiting/waiting-room.js";
 
 const UNLIMITED = uncounted(Infinity);
@@ -40,7 +46,7 @@ function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
 }
 
 /** The rules in force and their store: what the public limiter and the HTTP layer share. */
-export class Engine implements Host {
+export class Engine implements Host, Member {
   readonly clock: Clock;
   readonly store: HostedStore;
   readonly events: Emitter = new Emitter((topic, message) => {
@@ -50,17 +56,21 @@ export class Engine implements Host {
   readonly cleanUps: (() => void)[] = [];
   readonly reporter: Reporter = new Reporter(this);
   readonly waiting: WaitingRoom;
+  readonly instance: Instance;
   readonly troubles = new Map<string, string>();
   /** Set while the store is away. */
   storeError: Error | undefined;
   /** Set while the rules file is not the one in force. */
   reloadError: Error | undefined;
   closed = false;
+  /** Rises when the rules or the interventions change. */
+  revision = 0;
   /** Whether any mount can apply the rules that a `beforeAuth` one leaves. */
   mountedAfterAuth = false;
   /** Hears of the first claim that this limiter decides. */
   onFirstClaim: ((claim: RuleClaim) => void) | undefined;
   private readonly log: (message: string) => void;
+  private inForce: InForce | undefined;
   private readonly warned = new Set<string>();
 
   constructor(
@@ -96,6 +106,8 @@ export class Engine implements Host {
     });
     this.events.on("reloadError", ({ error }) => (this.reloadError = error));
     this.store.attach(this);
+    this.instance = Instance.on(this.store, this.clock);
+    this.instance.join(this);
     this.warnOfRules();
   }
 
@@ -121,6 +133,26 @@ export class Engine implements Host {
     if (this.hasWarned(topic)) return;
     this.warned.add(topic);
     this.warn(message);
+  }
+
+  /** Unset if there are none. */
+  interventions(): InForce | undefined {
+    const { register, digest, clock } = this.instance;
+    if (register.size === 0) return undefined;
+    return (this.inForce ??= new InForce(register.current(), this.ruleSet, digest, clock));
+  }
+
+  interventionsChanged(): void {
+    this.inForce = undefined;
+    this.revision++;
+    this.waiting.lineUpAgain();
+  }
+
+  /** Makes and reports a block's denial. */
+  denyBy(block: KnownIntervention): Required<Turn> {
+    this.checkOpen();
+    const { claims, verdicts } = denialBy(block, this.instance.clock.now());
+    return { claims, verdicts: this.reporter.decided(claims, verdicts) };
   }
 
   /** Gives a verdict for each claim, and charges all of them or none. A trial charges and reports nothing. */
@@ -181,6 +213,7 @@ export class Engine implements Host {
     const { store } = this;
     const { rules } = this.ruleSet;
     await store.clear(rules.map(storedRule), force);
+    this.instance.activity.traffic.forget();
     this.waiting.wakeWhere(() => true);
     const ruleIds = new Set(rules.map(({ id }) => store.digest(id)));
     if (store.board) await removeLockoutsOf(store.board, ruleIds, this.time());
@@ -190,6 +223,8 @@ export class Engine implements Host {
     this.checkOpen();
     const changes = changesBetween(this.ruleSet, ruleSet);
     this.ruleSet = ruleSet;
+    this.inForce = undefined;
+    this.revision++;
     this.reloadError = undefined;
     this.store.attach(this);
     this.warnOfRules();
@@ -203,6 +238,7 @@ export class Engine implements Host {
     this.closed = true;
     this.waiting.close();
     for (const cleanUp of this.cleanUps) cleanUp();
+    await this.instance.leave(this);
     await this.store.detach(this);
   }
 

@@ -1,6 +1,7 @@
 import type { Attribute } from "../rules/attribute.js";
 import { SOURCES } from "../rules/sources.js";
 import { printable, shorten } from "../text.js";
+import { mask, maskedPath } from "./masks.js";
 
 // A key is its parts joined. Redis keys are digests of this text, so its form is part of their format.
 
@@ -46,23 +47,43 @@ export function splitKey(key: string, count: number): string[] {
   return parts;
 }
 
-/** Shows at most a quarter of a value, and not its length. */
-function mask(text: string): string {
-  const shown = Math.min(2, Math.floor(text.length / 8));
-  return `${text.slice(0, text.length < 3 ? 0 : Math.max(1, shown))}***${shown > 0 ? text.slice(-shown) : ""}`;
+/** A part's value, or the address that stands in for one. */
+export function readPart(part: string): { text: string; isAddress: boolean } {
+  if (!part.startsWith(MARK)) return { text: part, isAddress: false };
+  return isStandIn(part)
+    ? { text: part.slice(STAND_IN.length), isAddress: true }
+    : { text: part.slice(MARK.length), isAddress: false };
 }
 
-/** A key's values by attribute, and `request` for a budget of preflights. Masked, they are fit for a log or a page. */
+/** A value, fit for a log, a page or the board. */
+export function shownValue({ source }: Attribute, text: string): string {
+  if (SOURCES[source].masked) return printable(mask(text));
+  return printable(source === "path" || source === "param" ? maskedPath(text) : shorten(text, 200));
+}
+
+/** One line of a key as it is shown. A budget of preflights has a further one, named `request`. */
+export interface ShownPart {
+  readonly attribute: string;
+  readonly value: string;
+  /** The request had no value, and `value` is the address that stood in. */
+  readonly isAbsent: boolean;
+}
+
+export function shownParts(attributes: readonly Attribute[], key: string, masked = true): ShownPart[] {
+  const parts = splitKey(key, attributes.length).map((part, i) => {
+    const attribute = attributes[i]!;
+    const { text, isAddress } = readPart(part);
+    const value = isAddress ? printable(text) : masked ? shownValue(attribute, text) : text;
+    return { attribute: attribute.name, value, isAbsent: isAddress };
+  });
+  return key.startsWith(PREFLIGHT) ? [...parts, { attribute: "request", value: "preflight", isAbsent: false }] : parts;
+}
+
+export function describePart({ value, isAbsent }: ShownPart): string {
+  return isAbsent ? `(absent, from ${value})` : value;
+}
+
+/** A key's values by attribute. Masked, they are fit for a log or a page. */
 export function describeKey(attributes: readonly Attribute[], key: string, masked: boolean): Record<string, string> {
-  const parts = splitKey(key, attributes.length);
-  const describePart = (part: string, { source }: Attribute): string => {
-    if (isStandIn(part)) return `(absent, from ${printable(part.slice(STAND_IN.length))})`;
-    const text = part.startsWith(MARK) ? part.slice(1) : part;
-    if (!masked) return text;
-    return printable(SOURCES[source].masked ? mask(text) : shorten(text, 200));
-  };
-  const values = Object.fromEntries(
-    attributes.map((attribute, i) => [attribute.name, describePart(parts[i]!, attribute)]),
-  );
-  return key.startsWith(PREFLIGHT) ? { ...values, request: "preflight" } : values;
+  return Object.fromEntries(shownParts(attributes, key, masked).map((part) => [part.attribute, describePart(part)]));
 }

@@ -2,6 +2,13 @@ import type { AttributeName, AttributeValue, Config, Duration } from "../rules/l
 import type { Store } from "../stores/contract.js";
 import type { Decision } from "./decision.js";
 import type { LimiterEvents, Listener, ReloadEvent } from "./events.js";
+import type {
+  BlockOptions,
+  Intervention,
+  InterventionMatch,
+  LiftOptions,
+  RaiseOptions,
+} from "./interventions/intervention.js";
 import type { RuleName } from "./rule-name.js";
 
 export type KeyPart = string | number | bigint;
@@ -99,6 +106,22 @@ export interface Limiter<Name extends string = string> {
 
   /** Forgets a key's usage and lockout. Resolves to whether it had any. */
   reset<Given extends string>(rule: RuleName<Given, Name>, key?: Key): Promise<boolean>;
+
+  /** Denies all that match for a while, on every instance. */
+  block(match: InterventionMatch, options: BlockOptions): Promise<Intervention>;
+
+  /** Gives all that match a higher limit under one rule for a while, on every instance. */
+  raise<Given extends string>(
+    rule: RuleName<Given, Name>,
+    match: InterventionMatch,
+    options: RaiseOptions,
+  ): Promise<Intervention>;
+
+  /** The blocks and raises in force, the newest first. */
+  interventions(): Promise<Intervention[]>;
+
+  /** Ends a block or a raise. Resolves to whether it was in force. */
+  lift(id: string, options?: LiftOptions): Promise<boolean>;
 
   /** Forgets every count and lockout of the rules in force. For an app's own tests. */
   clear(options?: ClearOptions): Promise<void>;

@@ -1,11 +1,11 @@
 import { isGranted, type Verdict } from "../budget/claim.js";
 import type { Time } from "../budget/operation.js";
 import { messageOf } from "../errors.js";
-import type { HostedStore } from "../stores/hosted.js";
+import { type HostedStore, isStoreAway } from "../stores/hosted.js";
 import { printable } from "../text.js";
-import type { RuleClaim } from "./claims.js";
+import { describeClaim, type RuleClaim } from "./claims.js";
 import type { Emitter, KeyEvent } from "./events.js";
-import { describeKey } from "./key.js";
+import type { Activity } from "./fleet/activity.js";
 import { type DigestedKey, digestedKey, postLockout, removeLockout } from "./lockouts.js";
 
 export interface Observer {
@@ -13,24 +13,20 @@ export interface Observer {
   observe(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void;
   /** Hears of every answer from the store. A caller who waits may get several. */
   observeStore?(verdicts: readonly Verdict[], storeMs: number): void;
-  observeLockout?(claim: RuleClaim, durationMs: number): void;
 }
 
 /** What the reporter needs of the engine. */
 interface Reported {
   readonly events: Emitter;
   readonly store: HostedStore;
+  readonly instance: { readonly activity: Activity };
   readonly closed: boolean;
   time(): Time;
   warnOnce(topic: string, message: string): void;
 }
 
-function keyEvent({ rule, key }: RuleClaim): KeyEvent {
-  return {
-    rule: rule.name,
-    key: describeKey(rule.key, key, true),
-    unmaskedKey: () => describeKey(rule.key, key, false),
-  };
+function keyEvent(claim: RuleClaim): KeyEvent {
+  return { rule: claim.rule.name, key: describeClaim(claim, true), unmaskedKey: () => describeClaim(claim, false) };
 }
 
 /** Tells observers, listeners and the board what a limiter has done. */
@@ -79,7 +75,7 @@ export class Reporter {
       postLockout(store.board, digestedKey(store, claim.rule, claim.key), durationMs, this.engine.time()).catch(
         this.warnOfBoard,
       );
-    for (const observer of this.observers) observer.observeLockout?.(claim, durationMs);
+    this.engine.instance.activity.recordLockout(claim);
     if (events.listeners.lockout.length > 0) events.emit("lockout", { ...keyEvent(claim), durationMs });
   }
 
@@ -89,7 +85,7 @@ export class Reporter {
   }
 
   private readonly warnOfBoard = (error: unknown): void => {
-    if (!this.engine.closed)
+    if (!this.engine.closed && !isStoreAway(error))
       this.engine.warnOnce("board", `The list of lockouts could not be updated: ${printable(messageOf(error))}`);
   };
 }

@@ -20,12 +20,9 @@ export function reservationOf(engine: Engine, { claims, verdicts }: Required<Tur
   const decision = decisionOf(claims, verdicts);
   let isOpen = decision.allowed;
   const settle: Reservation["settle"] = async (result) => {
-    const costs = isByRule(result)
-      ? givenCosts(
-          result,
-          claims.map(({ rule }) => rule.name),
-        )
-      : undefined;
+    // A block's denial does not say which rules were asked.
+    const names = claims[0]?.block ? [...engine.ruleSet.byName.keys()] : claims.map(({ rule }) => rule.name);
+    const costs = isByRule(result) ? givenCosts(result, names) : undefined;
     const endings = claims.map((claim) => givenEnding(claim, costs ? costs.get(claim.rule.name) : result));
     if (!isOpen) return;
     isOpen = false;

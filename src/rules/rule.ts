@@ -1,5 +1,5 @@
 import type { StoredRule } from "../budget/claim.js";
-import type { Attribute, Source } from "./attribute.js";
+import type { Attribute, Normalizers, Source } from "./attribute.js";
 import type { GatewaySettings } from "./gateway-settings.js";
 import type { Problem } from "./load/problems.js";
 import type { Matcher } from "./matcher.js";
@@ -38,6 +38,9 @@ export interface RuleSet {
   /** The rules that are not manual, by route. */
   readonly index: RuleIndex<Rule>;
   readonly exempt: Matcher | undefined;
+  readonly normalizers: Normalizers;
+  /** Short, and the same wherever the same settings are loaded. */
+  readonly hash: string;
   /** Unset, an adapter may follow its framework's setting. */
   readonly trust: Trust | undefined;
   readonly clientIpHeader: string | undefined;

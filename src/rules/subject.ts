@@ -9,6 +9,8 @@ export interface Client {
   readonly address: Address | undefined;
   /** False if a forwarding header was there but untrusted or unreadable: the address may be a proxy's. */
   readonly sure: boolean;
+  /** The trusted proxy that passed the request on to us, if one did. */
+  readonly proxy?: Address | undefined;
 }
 
 /** What rules are applied to: an HTTP request, a line of a log, or a call by hand. */
@@ -20,4 +22,7 @@ export interface Subject {
   readings(): readonly Reading[] | Unreadable;
   /** The value as it was sent: a list if it was repeated, `undefined` if absent, or `Unreadable`. */
   value(attribute: Attribute): unknown;
+  /** `client` and `value` for a purpose other than a rule's. They warn of nothing, and need nothing to be gathered. */
+  clientAtHand?(): Client | undefined;
+  valueAtHand?(attribute: Attribute): unknown;
 }

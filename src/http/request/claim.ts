@@ -35,8 +35,10 @@ export function claimFor<Req>(
   if (judgesRedirects(rule)) visit.request = subject.incoming;
   const cost = knownCost ?? options.cost?.(subject.request, rule.name);
   const made = claimOnRequest(rule, subject, place, engine.clock, cost === undefined ? undefined : checkCost(cost));
-  if (made instanceof Unreadable || !isPreflight(subject.incoming) || !countsPreflightsApart(rule)) return made;
-  return { ...made, key: preflightKey(made.key) };
+  if (made instanceof Unreadable) return made;
+  const raised = engine.interventions()?.raise(made, subject, place) ?? made;
+  const isApart = isPreflight(subject.incoming) && countsPreflightsApart(rule);
+  return isApart ? { ...raised, key: preflightKey(raised.key) } : raised;
 }
 
 /**

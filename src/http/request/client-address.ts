@@ -52,6 +52,7 @@ export function clientOf(request: Origin, trust: Trust | undefined, settings: Se
 
   const header = settings.clientIpHeader ?? FORWARDED_FOR;
   const chain = trust && isTrustedPeer(peer, trust, address) ? request.header(header) : undefined;
+  const proxy = chain === undefined ? undefined : address;
   if (trust && chain !== undefined) {
     const format = formatOf(header);
     for (let end = chain.length, hop = 1; ; hop++) {
@@ -66,7 +67,7 @@ export function clientOf(request: Origin, trust: Trust | undefined, settings: Se
   } else {
     sure = forwardingHeaderOf(request, peer, settings) === undefined;
   }
-  return { id: address ? groupOf(address, settings.ipv6Prefix) : peer, address, sure };
+  return { id: address ? groupOf(address, settings.ipv6Prefix) : peer, address, sure, proxy };
 }
 
 /** What to tell an operator whose requests are forwarded, and all counted against the proxy. */

@@ -5,6 +5,7 @@ import { andThen, type Eventually } from "../../runtime.js";
 import { claimFor } from "./claim.js";
 import { MAX_UNREAD_BYTES } from "./incoming.js";
 import type { Passage } from "./passage.js";
+import { screen } from "./screen.js";
 
 /** The claims under edited rules. A request keeps the costs that the app gave it, and meets no rule that is new. */
 export function remake<Req>(passage: Passage<Req>, claims: readonly RuleClaim[]): RuleClaim[] {
@@ -35,6 +36,7 @@ export function takeInTurn<Req>(
     waitMs: bodyBytes > MAX_UNREAD_BYTES && !connection?.isBodyRead ? 0 : undefined,
     watch: connection?.watch,
     remake: (old) => remake(passage, old),
+    findBlock: () => screen(passage),
     request: { bodyBytes },
     onTurn,
   });

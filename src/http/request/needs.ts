@@ -45,6 +45,9 @@ export function neededToClaim<Req>(rule: Rule, subject: RequestSubject<Req>, pla
   const part = rule.key.find(({ source }) => subject.lacks(source));
   if (part) return subject.lacks(part.source);
   if (!lacksAny(rule, subject)) return undefined;
+  const forRaise = subject.mount.engine.interventions()?.neededByRaises(rule);
+  const raiseNeeds = forRaise?.find((what) => rule.reads.has(what) && subject.lacks(what));
+  if (raiseNeeds) return raiseNeeds;
   const wall = subject.mount.engine.clock.wall();
   for (const term of TERMS) {
     const table = rule.overridesOf[term];

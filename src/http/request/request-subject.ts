@@ -1,5 +1,6 @@
 import type { Attribute, Source } from "../../rules/attribute.js";
 import { type FormFields, queryText } from "../../rules/fields.js";
+import type { Trust } from "../../rules/proxies.js";
 import { type Reading, readingsOf } from "../../rules/readings.js";
 import { type RequestParts, SOURCES, type Supplied } from "../../rules/sources.js";
 import type { Client, Subject } from "../../rules/subject.js";
@@ -17,6 +18,7 @@ export class RequestSubject<Req> implements Subject, RequestParts {
   /** What the app has supplied so far. */
   readonly gathered: Partial<Record<Supplied, unknown>> = {};
   private knownClient: Client | undefined;
+  private isClientUsed = false;
   private knownReadings: readonly Reading[] | Unreadable | undefined;
   private knownMethods: readonly string[] | undefined;
   private knownQuery: URLSearchParams | undefined;
@@ -41,6 +43,21 @@ export class RequestSubject<Req> implements Subject, RequestParts {
     return reader ? reader(this.request, attribute, supplied) : SOURCES[source].read(this, attribute, supplied);
   }
 
+  valueAtHand(attribute: Attribute): unknown {
+    if (!this.lacks(attribute.source)) return this.value(attribute);
+    if (attribute.source === "query") return SOURCES.query.read(this, attribute, undefined);
+    return attribute.source === "body" ? SOURCES.body.read(this, attribute, this.bodyAtHand()) : undefined;
+  }
+
+  clientAtHand(): Client | undefined {
+    try {
+      return (this.knownClient ??= this.findClient());
+    } catch {
+      // A fetch `Request` may have no address. That is an error only for a rule that needs one.
+      return undefined;
+    }
+  }
+
   /** What has yet to be gathered before a source can be read. */
   lacks(source: Source): Supplied | undefined {
     const needed = this.needed(source);
@@ -53,8 +70,10 @@ export class RequestSubject<Req> implements Subject, RequestParts {
   }
 
   client(): Client | Unreadable {
-    this.knownClient ??= this.findClient();
-    return this.knownClient === DEPARTED ? new Unreadable("address", "ip") : this.knownClient;
+    const client = (this.knownClient ??= this.findClient());
+    if (!this.isClientUsed) this.warnOfProxies(client);
+    this.isClientUsed = true;
+    return client === DEPARTED ? new Unreadable("address", "ip") : client;
   }
 
   readings(): readonly Reading[] | Unreadable {
@@ -89,18 +108,25 @@ export class RequestSubject<Req> implements Subject, RequestParts {
     return needed === "body" && !this.incoming.hasBody() ? undefined : needed;
   }
 
+  private trust(): Trust | undefined {
+    const { engine, framework } = this.mount;
+    return engine.ruleSet.trust ?? framework.trust?.(this.request);
+  }
+
   private findClient(): Client {
     const { engine, framework } = this.mount;
     const { ruleSet } = engine;
     if (framework.client) return framework.client(this.request, ruleSet.ipv6Prefix);
     // Asking a framework for its setting is slow, and matters only to a forwarded request.
-    const trust = ruleSet.trust ?? (isForwarded(this.incoming, ruleSet) ? framework.trust?.(this.request) : undefined);
-    const client = clientOf(this.incoming, trust, ruleSet);
-    if (trust && client.sure && isForwarded(this.incoming, ruleSet)) noteForwardedClient(engine, client);
-    if (!client.sure && !engine.hasWarned("proxy")) {
-      const advice = proxyAdvice(this.incoming, trust ?? framework.trust?.(this.request), ruleSet);
-      if (advice) engine.warnOnce("proxy", advice);
-    }
-    return client;
+    return clientOf(this.incoming, isForwarded(this.incoming, ruleSet) ? this.trust() : undefined, ruleSet);
+  }
+
+  private warnOfProxies(client: Client): void {
+    const { engine, framework } = this.mount;
+    if (framework.client) return;
+    if (client.sure && isForwarded(this.incoming, engine.ruleSet) && this.trust()) noteForwardedClient(engine, client);
+    if (client.sure || engine.hasWarned("proxy")) return;
+    const advice = proxyAdvice(this.incoming, this.trust(), engine.ruleSet);
+    if (advice) engine.warnOnce("proxy", advice);
   }
 }

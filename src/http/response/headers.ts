@@ -37,9 +37,9 @@ function policyItem({ rule, limit }: RuleClaim): string {
   return item;
 }
 
-/** Shadow and unlimited rules are invisible, and a store that is away may leave nothing true to say. */
-function isShown({ rule, limit }: RuleClaim, { fallback }: Verdict): boolean {
-  return !rule.shadow && limit !== Infinity && (fallback === undefined || fallback === "local");
+/** Blocks, and shadow and unlimited rules, are invisible, and a store that is away may leave nothing true to say. */
+function isShown({ rule, limit, block }: RuleClaim, { fallback }: Verdict): boolean {
+  return !block && !rule.shadow && limit !== Infinity && (fallback === undefined || fallback === "local");
 }
 
 /** The rate-limit headers for all that has been charged to a request, each in the style of its own limiter. */

@@ -7,8 +7,8 @@ import type { Reporter } from "../reporter.js";
 
 /** What the waiting room needs of the engine. */
 export interface Counter {
-  /** Changes when the rules do. */
-  readonly ruleSet: object;
+  /** Rises when the rules or the interventions change. */
+  readonly revision: number;
   readonly reporter: Reporter;
   readonly closed: boolean;
   ask(claims: readonly RuleClaim[], mode: Take["mode"], marks?: boolean): Eventually<readonly Verdict[]>;

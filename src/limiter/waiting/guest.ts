@@ -5,8 +5,8 @@ import type { StopReason, Turn, Waiter } from "./waiter.js";
 
 /** A waiter, with all that the waiting room keeps for it. */
 export interface Guest extends Waiter {
-  /** The rules under which its claims were made. */
-  ruleSet: object;
+  /** Of the rules and interventions under which its claims were made. */
+  revision: number;
   spot: Spot<Guest> | undefined;
   deadline: Place<unknown> | undefined;
   /** The claim that first held it up. */

@@ -1,5 +1,6 @@
 import type { Verdict } from "../../budget/claim.js";
 import type { RuleClaim } from "../claims.js";
+import type { KnownIntervention } from "../interventions/intervention.js";
 
 /** The caller has gone, or may not be held any longer. */
 export type StopReason = "left" | "denied";
@@ -15,6 +16,8 @@ export interface Patience {
   readonly watch?: Watch | undefined;
   /** Its claims under the rules that are now in force. */
   readonly remake: (claims: readonly RuleClaim[]) => readonly RuleClaim[];
+  /** The block that has come to match the caller, if any. */
+  readonly findBlock?: () => KnownIntervention | undefined;
   /** Set for an HTTP request. Only so many of those may wait. */
   readonly request?: { readonly bodyBytes: number };
   /** Hears of the turn at once, where a promise would tell of it later. For a simulation. */

@@ -2,6 +2,7 @@ import { type Budget, idOf, isGranted, type Verdict } from "../../budget/claim.j
 import { asError } from "../../errors.js";
 import { andThen, type Eventually } from "../../runtime.js";
 import type { RuleClaim } from "../claims.js";
+import { denialBy } from "../interventions/denial.js";
 import type { AlarmClock } from "./alarms.js";
 import { type Counter, deny, giveBack } from "./counter.js";
 import { Dispatcher, type DispatcherOwner } from "./dispatcher.js";
@@ -50,7 +51,7 @@ export class WaitingRoom implements DispatcherOwner {
       since: this.clock.now(),
       patience,
       claims,
-      ruleSet: this.counter.ruleSet,
+      revision: this.counter.revision,
       promisedAt: undefined,
       spot: undefined,
       deadline: undefined,
@@ -88,7 +89,7 @@ export class WaitingRoom implements DispatcherOwner {
     this.dispatcher.run();
   }
 
-  /** After an edit of the rules, everyone lines up anew under them. */
+  /** After a change of the rules or the interventions, everyone lines up anew under them. */
   lineUpAgain(): void {
     const guests = [...this.guests].filter(({ isAsking }) => !isAsking).sort((a, b) => a.number - b.number);
     for (const guest of guests.toReversed()) this.dispatcher.remove(guest);
@@ -162,7 +163,7 @@ export class WaitingRoom implements DispatcherOwner {
       this.finish(guest, verdicts);
     } else if (mustEnd) {
       this.finish(guest, verdicts);
-    } else if (guest.ruleSet !== this.counter.ruleSet) {
+    } else if (guest.revision !== this.counter.revision) {
       this.dispatcher.remove(guest);
       this.rejoin(guest);
     } else {
@@ -204,13 +205,20 @@ export class WaitingRoom implements DispatcherOwner {
   }
 
   private rejoin(guest: Guest): void {
+    let denial: Required<Turn> | undefined;
     try {
-      guest.claims = guest.patience.remake(guest.claims);
+      const block = guest.patience.findBlock?.();
+      denial = block && denialBy(block, this.clock.now());
+      guest.claims = denial?.claims ?? guest.patience.remake(guest.claims);
     } catch (error) {
       this.fail(guest, error);
       return;
     }
-    guest.ruleSet = this.counter.ruleSet;
+    if (denial) {
+      this.finish(guest, denial.verdicts);
+      return;
+    }
+    guest.revision = this.counter.revision;
     guest.promisedAt = undefined;
     // Which budget it is short of now is not known, so it keeps its place for all that it may wait for.
     this.hold(

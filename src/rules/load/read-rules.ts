@@ -50,6 +50,13 @@ function clauseCounter(): () => void {
   };
 }
 
+/** FNV-1a. The core has no digest that is both synchronous and the same in every runtime. */
+function checksumOf(text: string): string {
+  let sum = 0x811c9dc5;
+  for (let i = 0; i < text.length; i++) sum = Math.imul(sum ^ text.charCodeAt(i), 0x01000193);
+  return (sum >>> 0).toString(16).padStart(8, "0");
+}
+
 /** Checks rules from any source, and throws a `RulesError` with every problem in them. Only a file has an environment. */
 export function readRules(config: unknown, environment?: Environment): RuleSet {
   if (!isMap(config)) {
@@ -67,7 +74,10 @@ export function readRules(config: unknown, environment?: Environment): RuleSet {
   };
 
   // Editors find a JSON file's schema under `$schema`, and `x-` names hold anchors. `gateway` is read apart.
-  let written = Object.fromEntries(Object.entries(config).filter(([name]) => !/^(\$schema$|gateway$|x-)/.test(name)));
+  const asWritten = Object.fromEntries(
+    Object.entries(config).filter(([name]) => !/^(\$schema$|gateway$|x-)/.test(name)),
+  );
+  let written = asWritten;
   if (environment) ({ expanded: written, hide } = expandSettings(written, environment, report));
   const settings = readSettings(TOP_LEVEL_SETTINGS, written, report);
   if (isMissing(config, "rules"))
@@ -94,6 +104,8 @@ export function readRules(config: unknown, environment?: Environment): RuleSet {
     byName: new Map(rules.map((rule) => [rule.name, rule])),
     index: new RuleIndex(rules.filter((rule) => !rule.manual)),
     exempt,
+    normalizers,
+    hash: checksumOf(JSON.stringify(asWritten)),
     trust,
     clientIpHeader,
     ipv6Prefix: settings.ipv6Prefix ?? DEFAULT_IPV6_PREFIX,

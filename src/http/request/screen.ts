@@ -1,0 +1,73 @@
+import { messageOf } from "../../errors.js";
+import type { InForce } from "../../limiter/interventions/in-force.js";
+import type { KnownIntervention } from "../../limiter/interventions/intervention.js";
+import { exemptionFrom, matchEveryReading } from "../../rules/matcher.js";
+import type { Supplied } from "../../rules/sources.js";
+import { Unreadable } from "../../rules/unreadable.js";
+import { andThen, type Eventually } from "../../runtime.js";
+import { printable } from "../../text.js";
+import { neededToMatch } from "./needs.js";
+import type { Passage, Stage } from "./passage.js";
+import { supply } from "./supply.js";
+
+function findBlock<Req>({ subject, matches }: Passage<Req>, inForce: InForce): KnownIntervention | undefined {
+  let block = inForce.blockOf(subject);
+  // A `param.*` has its value from the route of a rule.
+  if (inForce.blocksReadParams)
+    for (const { place } of matches) if (!(place instanceof Unreadable)) block ??= inForce.blockOf(subject, place);
+  return block;
+}
+
+/** Whether the request is exempt, or else what the app must supply to tell. */
+function isExempt<Req>({ subject }: Passage<Req>): boolean | Supplied {
+  const { exempt, index } = subject.mount.engine.ruleSet;
+  if (!exempt) return false;
+  const exemption = exemptionFrom(index.candidates(subject), exempt, subject);
+  if (matchEveryReading(exemption, subject) === true) return true;
+  const needed = neededToMatch(exemption, subject, true);
+  return needed !== undefined && needed !== "body" && needed;
+}
+
+/** The block that denies a request, by what is known of it so far. It asks the app for nothing. */
+export function screen<Req>(passage: Passage<Req>): KnownIntervention | undefined {
+  const inForce = passage.subject.mount.engine.interventions();
+  const block = inForce && findBlock(passage, inForce);
+  return block && isExempt(passage) === false ? block : undefined;
+}
+
+/** No rule needs this, so the request goes on without it if the app's function fails. */
+function supplyIfAble<Req>(passage: Passage<Req>, what: Supplied): Eventually<void> {
+  const { subject } = passage;
+  const { engine, options } = subject.mount;
+  const goWithout = (error: unknown): void => {
+    subject.gathered[what] = new Unreadable("ambiguous", what);
+    engine.warnOnce(`block ${what}`, `A block could not read a request's ${what}: ${printable(messageOf(error))}`);
+  };
+  if (what === "custom" && !options.custom) {
+    subject.gathered.custom = undefined;
+    return;
+  }
+  try {
+    const supplied = supply(passage, what);
+    return supplied instanceof Promise ? supplied.catch(goWithout) : undefined;
+  } catch (error) {
+    goWithout(error);
+  }
+}
+
+/** `screen` once the rules have what they read. It also gathers the user and custom values, if a block turns on them. */
+export function screenFully<Req>(passage: Passage<Req>, stage: Stage): Eventually<KnownIntervention | undefined> {
+  const { subject } = passage;
+  const inForce = subject.mount.engine.interventions();
+  if (!inForce) return undefined;
+  const canGather = (what: Supplied): boolean => !stage.missing?.includes(what);
+  const block = findBlock(passage, inForce);
+  const forBlocks = inForce.neededByBlocks.find((what) => subject.lacks(what) && canGather(what));
+  const exempt = (block ?? forBlocks) ? isExempt(passage) : true;
+  if (exempt === true) return undefined;
+  const needed = block ? exempt : forBlocks!;
+  if (needed === false) return block;
+  // A later stage can tell whether it is exempt, unless this one has to decide.
+  if (!canGather(needed)) return stage.partial ? block : undefined;
+  return andThen(supplyIfAble(passage, needed), () => screenFully(passage, stage));
+}

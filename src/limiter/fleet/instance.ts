@@ -1,0 +1,184 @@
+import { messageOf } from "../../errors.js";
+import { backgroundTimeout, type Timer } from "../../runtime.js";
+import { type Board, MAX_BOARD_ENTRIES } from "../../stores/contract.js";
+import { type Clock, type HostedStore, timeOn } from "../../stores/hosted.js";
+import { MemoryBoard } from "../../stores/memory/board.js";
+import { printable } from "../../text.js";
+import { Register } from "../interventions/register.js";
+import type { Digest, Term } from "../interventions/terms.js";
+import { randomId } from "../topic.js";
+import { Activity } from "./activity.js";
+import type { Member } from "./member.js";
+import { type Answers, Notices, type Question } from "./notices.js";
+import { type Reach, reachOf } from "./reach.js";
+import { type Report, reportOf } from "./report.js";
+import { REPORT_MS, Reports } from "./reports.js";
+import { Rounds } from "./rounds.js";
+import { type Sighted, sightingsOf } from "./sightings.js";
+
+const POLL_MS = 1000;
+/** In case a notice was lost, as when its sender died after making the change. */
+const REFRESH_MS = 30_000;
+const SIGHTINGS_PER_ANSWER = 50;
+
+const instances = new WeakMap<HostedStore, Instance>();
+
+function nameOfProcess(): string {
+  const { process } = globalThis as { process?: Partial<NodeJS.Process> };
+  try {
+    return `${process!.getBuiltinModule!("node:os").hostname()}:${process!.pid!}`;
+  } catch {
+    // Some runtimes have no such module, and Deno may refuse.
+    return "unnamed";
+  }
+}
+
+/** A process's part in the fleet, for all its limiters on one store: it follows the board, reports, and answers. */
+export class Instance {
+  readonly activity: Activity;
+  readonly register: Register;
+  readonly notices: Notices;
+  readonly board: Board;
+  /** Whether other processes can see the board. */
+  readonly isShared: boolean;
+  /** Set until the interventions have first been read, or found unreadable. Decisions wait for that. */
+  loading: Promise<void> | undefined;
+  private readonly members = new Set<Member>();
+  private readonly rounds: Rounds[] = [];
+  private knownId: string | undefined;
+  private knownReports: Reports | undefined;
+  /** When the interventions were last read in full, and last known to be up to date. */
+  private refreshedAt = -Infinity;
+  private checkedAt = -Infinity;
+  private endTimer: Timer | undefined;
+
+  private constructor(
+    private readonly store: HostedStore,
+    readonly clock: Clock,
+  ) {
+    this.board = store.board ?? new MemoryBoard();
+    this.isShared = store.isShared && store.board !== undefined;
+    this.activity = new Activity(clock);
+    this.notices = new Notices(this.board, clock);
+    this.register = new Register(this.board, clock, () => {
+      this.onChange();
+    });
+  }
+
+  static on(store: HostedStore, clock: Clock): Instance {
+    return instances.get(store) ?? instances.set(store, new Instance(store, clock)).get(store)!;
+  }
+
+  /** Drawn on first use, since workerd gives no randomness while modules load. */
+  get id(): string {
+    return (this.knownId ??= randomId());
+  }
+
+  get name(): string {
+    return nameOfProcess();
+  }
+
+  get reports(): Reports {
+    return (this.knownReports ??= new Reports(this.board, this.clock, this.id));
+  }
+
+  readonly digest: Digest = (text) => this.store.digest(text);
+
+  join(member: Member): void {
+    if (this.members.add(member).size > 1 || !this.isShared) return;
+    this.activity.watch();
+    if (!this.refreshSync()) {
+      const done = (): void => (this.loading = undefined);
+      this.loading = this.refresh().then(done, done);
+    }
+    this.repeat(() => this.poll(), POLL_MS);
+    this.repeat(() => this.reports.replaceOwn(this.report()), REPORT_MS);
+  }
+
+  async leave(member: Member): Promise<void> {
+    this.members.delete(member);
+    if (this.members.size > 0) return;
+    clearTimeout(this.endTimer);
+    for (const rounds of this.rounds.splice(0)) rounds.stop();
+    if (!this.knownReports?.hasPosted) return;
+    const last = this.report();
+    await this.reports.replaceOwn(last.requests > 0 ? last : undefined).catch(() => undefined);
+  }
+
+  /** For a program that does not yield, so that no timer can run. */
+  catchUpSync(): void {
+    if (this.isShared && performance.now() - this.checkedAt > 1.5 * POLL_MS) this.refreshSync();
+  }
+
+  /** Rejects while the store is away. */
+  async refresh(): Promise<void> {
+    this.refreshedAt = -Infinity;
+    await this.register.refresh();
+    this.refreshedAt = this.checkedAt = performance.now();
+  }
+
+  report(): Report {
+    return reportOf(this, [...this.members], this.activity, this.digest);
+  }
+
+  reach(terms: readonly Term[], { ruleSet }: Member = [...this.members][0]!): Reach {
+    return reachOf(terms, ruleSet, this.activity.traffic, this.digest);
+  }
+
+  sightings(parts: readonly string[] | undefined, most: number): Sighted[] {
+    return sightingsOf(parts, most, this.activity.recentKeys, [...this.members], this.store, this.clock);
+  }
+
+  private refreshSync(): boolean {
+    const { topic } = this.register;
+    const entries = this.store.listAtOnce?.(topic.name, MAX_BOARD_ENTRIES, timeOn(this.clock));
+    this.checkedAt = performance.now();
+    if (!entries) return false;
+    this.register.adopt(topic.read(entries));
+    this.refreshedAt = this.checkedAt;
+    return true;
+  }
+
+  private async poll(): Promise<void> {
+    const news = await this.notices.news().catch((error: unknown) => {
+      this.refreshedAt = -Infinity;
+      throw error;
+    });
+    if (news.some(({ question }) => !question) || performance.now() - this.refreshedAt > REFRESH_MS)
+      await this.refresh();
+    this.checkedAt = performance.now();
+    const asked = this.members.size > 0 ? news.filter(({ question }) => question) : [];
+    await Promise.all(asked.map((notice) => this.notices.answer(notice, this.id, this.answerTo(notice.question!))));
+  }
+
+  private answerTo(question: Question): Answers[keyof Answers] {
+    if (question.kind === "reach") return this.reach(question.terms);
+    return this.sightings(question.parts, SIGHTINGS_PER_ANSWER).map(({ sighting }) => sighting);
+  }
+
+  private repeat(work: () => Promise<void>, pauseMs: number): void {
+    const rounds = new Rounds(work, pauseMs, (error) => {
+      const message = `Blocks, raises and fleet reports are off, as the board fails: ${printable(messageOf(error))}`;
+      for (const member of this.members) member.warnOnce("board", message);
+    });
+    // Not at once, so that a script that soon ends leaves no report behind.
+    rounds.start(POLL_MS);
+    this.rounds.push(rounds);
+  }
+
+  private onChange(): void {
+    for (const member of this.members) member.interventionsChanged();
+    this.awaitNextEnd();
+  }
+
+  /** Callers who wait under a raise must hear that it has ended. */
+  private awaitNextEnd(): void {
+    clearTimeout(this.endTimer);
+    const leftMs = this.register.nextEnd() - this.clock.now();
+    if (leftMs === Infinity || this.members.size === 0) return;
+    this.endTimer = backgroundTimeout(() => {
+      this.register.dropEnded();
+      this.awaitNextEnd();
+    }, leftMs + 1);
+  }
+}
