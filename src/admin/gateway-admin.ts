@@ -1,7 +1,6 @@
 import { Registry } from "prom-client";
 import { engineOf } from "../limiter/create-limiter.js";
 import type { Limiter } from "../limiter/limiter.js";
-import { Activity } from "./activity.js";
 import { type GatewayMetrics, registerGatewayMetrics } from "./gateway-metrics.js";
 import { type AdminHandler, handlerFor, viewOfProcess } from "./handler.js";
 import { registerMetrics } from "./metrics.js";
@@ -18,6 +17,6 @@ export function gatewayAdmin(
   const registry = new Registry();
   registerMetrics(limiter, registry);
   const metrics = registerGatewayMetrics(registry);
-  const reports = hasWorkers ? new WorkerReports(engine, new Activity(engine), registry) : undefined;
+  const reports = hasWorkers ? new WorkerReports(engine, registry) : undefined;
   return { handler: handlerFor(engine, token, reports ?? viewOfProcess(engine, registry)), metrics, reports };
 }

@@ -1,23 +1,23 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { json } from "node:stream/consumers";
 import { Registry } from "prom-client";
-import * as z from "zod";
-import { checkOptionNames, messageOf, TidegateError } from "../errors.js";
+import type { ZodType } from "zod";
+import { checkOptionNames, messageOf } from "../errors.js";
 import { clientOf } from "../http/request/client-address.js";
-import { connectFramework, type ConnectRequest } from "../http/request/connect-request.js";
+import { connectFramework } from "../http/request/connect-request.js";
 import { sendRefusal } from "../http/response/node-response.js";
 import { JSON_TYPE, refusal } from "../http/response/refusal.js";
 import { engineOf } from "../limiter/create-limiter.js";
 import type { Engine } from "../limiter/engine.js";
 import type { Limiter } from "../limiter/limiter.js";
-import { printable } from "../text.js";
-import { Activity } from "./activity.js";
-import type { ResetRequest } from "./api.js";
+import { printable, shorten } from "../text.js";
+import { PASS_HEADER, type Signed } from "./api.js";
 import { CONSOLE_PAGE, CONSOLE_POLICY } from "./console-page.js";
+import { Control } from "./control.js";
 import { type AnyRegistry, registerMetrics } from "./metrics.js";
-import { type Health, healthOf, statusOf } from "./status.js";
+import { BODIES, readBody } from "./request-body.js";
+import { describeInForce, type Health, healthOf, statusOf } from "./status.js";
 import { Support } from "./support.js";
-import { requireToken, TokenCheck } from "./token.js";
+import { opaqueIds, requireToken, TokenCheck } from "./token.js";
 
 export interface AdminOptions {
   /** Default: `TIDEGATE_ADMIN_TOKEN`. */
@@ -35,34 +35,29 @@ type Route = (request: IncomingMessage, client: string) => Content | Promise<Con
 
 /** What the handler shows: one process, or all of a gateway's workers. */
 export interface View {
-  readonly activity: Activity;
   health(): Health;
   metrics(): Promise<Content>;
 }
 
-const MAX_BODY_BYTES = 16_384;
+const MAX_NAME_LENGTH = 100;
 const SHORT_TOKEN_LENGTH = 16;
 const OTHER_SITE = refusal(403, "Other sites may not call the admin API.");
 
-const text = z.string().optional();
-const requestType = z.strictObject({
-  search: text,
-  pairs: z.record(z.string(), z.string()).optional(),
-  client: text,
-  only: text,
-});
 const asJson = (value: object): Content => [JSON_TYPE, JSON.stringify(value)];
 
-async function readRequest(request: ConnectRequest): Promise<ResetRequest> {
-  const isSmall = Number(request.headers["content-length"]) <= MAX_BODY_BYTES;
-  // The app's own parser may have come first.
-  const body = isSmall && (request.readableEnded ? request.body : await json(request).catch(() => undefined));
-  const parsed = requestType.safeParse(body);
-  if (parsed.success) return parsed.data;
-  throw new TidegateError(
-    "TG_BAD_OPTION",
-    'Send JSON of up to 16 KiB with a Content-Length, such as {"pairs":{"body.username":"ann"}}.',
-  );
+function posted<Body>(type: ZodType<Body>, act: (body: Body, client: string) => Promise<object>): Route {
+  return async (request, client) => asJson(await act(await readBody(request, type), client));
+}
+
+/** A name is the caller's own word, so its address goes with it. */
+function signed<Body extends Signed>(body: Body, client: string): Body {
+  const name = shorten(body.by?.trim() ?? "", MAX_NAME_LENGTH);
+  return { ...body, by: name ? `${name} (${client})` : client };
+}
+
+function statusFor({ code = "" }: { code?: string }): number {
+  if (code.startsWith("TG_BAD_") || code === "TG_UNKNOWN_RULE") return 400;
+  return code === "TG_NEEDS_FORCE" ? 409 : code === "TG_STORE_AWAY" ? 503 : 500;
 }
 
 function send(response: ServerResponse, [type, body]: Content): void {
@@ -87,7 +82,6 @@ export function adminHandler(limiter: Limiter, options: AdminOptions = {}): Admi
 
 export function viewOfProcess(engine: Engine, registry: AnyRegistry): View {
   return {
-    activity: new Activity(engine),
     health: () => engine,
     metrics: async () => [registry.contentType, await registry.metrics()],
   };
@@ -97,8 +91,11 @@ export function handlerFor(engine: Engine, token: string, view: View, basePath =
   if (token.length < SHORT_TOKEN_LENGTH)
     engine.warn(`The admin token is short enough to guess. Use ${SHORT_TOKEN_LENGTH} random characters or more.`);
   const tokenCheck = new TokenCheck(token);
-  const { activity } = view;
-  const support = new Support(engine, activity, token);
+  const idOf = opaqueIds(token);
+  const support = new Support(engine, idOf);
+  const control = new Control(engine, idOf);
+  const { activity, register } = engine.instance;
+  activity.watch();
 
   const open = new Map<string, () => Content>([
     ["GET /", () => ["text/html; charset=utf-8", CONSOLE_PAGE]],
@@ -107,9 +104,17 @@ export function handlerFor(engine: Engine, token: string, view: View, basePath =
   ]);
   const guarded = new Map<string, Route>([
     ["GET /metrics", () => view.metrics()],
-    ["GET /api/status", () => asJson(statusOf(engine, activity, view.health()))],
-    ["POST /api/inspect", async (request) => asJson(await support.inspect(await readRequest(request)))],
-    ["POST /api/reset", async (request, client) => asJson(await support.reset(await readRequest(request), client))],
+    ["GET /api/status", async () => asJson(await statusOf(engine, () => view.health(), idOf))],
+    [
+      "GET /api/interventions",
+      () => asJson({ interventions: register.current().map((each) => describeInForce(each, engine)) }),
+    ],
+    ["POST /api/inspect", posted(BODIES.inspect, (body) => support.inspect(body))],
+    ["POST /api/reset", posted(BODIES.reset, (body, client) => support.reset(signed(body, client)))],
+    ["POST /api/preview", posted(BODIES.preview, (body) => control.preview(body))],
+    ["POST /api/block", posted(BODIES.block, (body, client) => control.block(signed(body, client)))],
+    ["POST /api/raise", posted(BODIES.raise, (body, client) => control.raise(signed(body, client)))],
+    ["POST /api/lift", posted(BODIES.lift, (body, client) => control.lift(signed(body, client)))],
   ]);
   const notFound = refusal(404, `The routes are: ${[...open.keys(), ...guarded.keys()].join(", ")}.`);
 
@@ -130,7 +135,9 @@ export function handlerFor(engine: Engine, token: string, view: View, basePath =
       engine.ruleSet,
     ).id;
     const isOtherSite = request.headers["sec-fetch-site"]?.endsWith("-site");
-    const refused = isOtherSite ? OTHER_SITE : tokenCheck.refuse(request.headers.authorization, client);
+    const passes = String(request.headers[PASS_HEADER.toLowerCase()] ?? "");
+    const refused = isOtherSite ? OTHER_SITE : tokenCheck.refuse(request.headers.authorization, passes, client);
+    if (!refused) response.setHeader(PASS_HEADER, tokenCheck.pass);
     const route = guarded.get(name);
     if (refused || !route) sendRefusal(response, refused ?? notFound);
     else send(response, await route(request, client));
@@ -138,8 +145,7 @@ export function handlerFor(engine: Engine, token: string, view: View, basePath =
 
   return (request, response) => {
     serve(request, response).catch((error: unknown) => {
-      const isCallersFault = (error as Partial<TidegateError>).code?.startsWith("TG_BAD_");
-      sendRefusal(response, refusal(isCallersFault ? 400 : 500, printable(messageOf(error))));
+      sendRefusal(response, refusal(statusFor(error as { code?: string }), printable(messageOf(error))));
     });
   };
 }

@@ -1,8 +1,20 @@
 import type { Engine } from "../limiter/engine.js";
+import { sum } from "../limiter/fleet/report.js";
+import { type History, STEP_MS } from "../limiter/fleet/rule-histories.js";
+import { RECENT_MS } from "../limiter/fleet/traffic.js";
+import { describeIntervention, type KnownIntervention } from "../limiter/interventions/intervention.js";
+import { latestActions } from "../limiter/interventions/journal.js";
 import { describeLockouts, describeMatcher } from "../rules/describe.js";
 import { formatDuration } from "../rules/duration.js";
-import { type Activity, STEP_MS } from "./activity.js";
-import type { Status } from "./api.js";
+import type { Override } from "../rules/overrides.js";
+import type { Rule } from "../rules/rule.js";
+import type { InForce, OverrideStatus, RuleStatus, Status } from "./api.js";
+import { fleetReports, heavyClientsIn, historiesIn, instancesIn } from "./fleet.js";
+import type { OpaqueId } from "./token.js";
+
+const OVERRIDES_SHOWN = 10;
+const INTERVENTIONS_SHOWN = 200;
+const ACTIONS_SHOWN = 100;
 
 export interface Health {
   readonly storeError: { message: string } | undefined;
@@ -15,33 +27,80 @@ export function healthOf({ storeError, troubles }: Health): { status: "ok" | "de
   return causes.length > 0 ? { status: "degraded", causes } : { status: "ok" };
 }
 
-export function statusOf(engine: Engine, activity: Activity, health: Health): Status {
+export function describeInForce({ stored, endsAt }: KnownIntervention, { instance }: Engine): InForce {
+  return { ...describeIntervention(stored), endsInMs: endsAt - instance.clock.now() };
+}
+
+function overrideStatus({ match, limit, burst, cost, until }: Override): OverrideStatus {
   return {
-    now: engine.clock.wall(),
+    match: describeMatcher(match),
+    reads: match.attributes.map(({ name }) => name),
+    limit: typeof limit === "object" ? limit.name : limit === Infinity ? "unlimited" : (limit ?? null),
+    burst: burst ?? null,
+    cost: cost ?? null,
+    until: until === Infinity ? null : until,
+  };
+}
+
+function ruleStatus(rule: Rule, history: History | undefined): RuleStatus {
+  return {
+    name: rule.name,
+    match: rule.match ? describeMatcher(rule.match) : null,
+    manual: rule.manual,
+    key: rule.key.map(({ name }) => name),
+    algorithm: rule.algorithm,
+    limit: rule.limit,
+    burst: rule.burst ?? null,
+    cost: rule.cost,
+    per: rule.algorithm === "calendar" ? rule.period : rule.windowMs > 0 ? formatDuration(rule.windowMs) : null,
+    countsFailures: rule.countsFailures,
+    countsSuccesses: rule.countsSuccesses,
+    lockout: rule.lockoutMs > 0 ? describeLockouts(rule) : null,
+    wait: rule.waitMs > 0 ? formatDuration(rule.waitMs) : null,
+    overrides: rule.overrides.length,
+    firstOverrides: rule.overrides.slice(0, OVERRIDES_SHOWN).map(overrideStatus),
+    shadow: rule.shadow,
+    allowed: history?.allowed ?? [],
+    denied: history?.denied ?? [],
+  };
+}
+
+export async function statusOf(engine: Engine, health: () => Health, idOf: OpaqueId): Promise<Status> {
+  const [reports, actions] = await Promise.all([
+    fleetReports(engine),
+    latestActions(engine, ACTIONS_SHOWN).catch(() => []),
+  ]);
+  const { ruleSet, store } = engine;
+  const { storeError, troubles } = health();
+  const now = engine.clock.wall();
+  const histories = historiesIn(reports, now);
+  const interventions = engine.instance.register.current();
+  const blocks = reports.flatMap((report) => report.blocks);
+  return {
+    now,
     stepMs: STEP_MS,
+    recentMs: RECENT_MS,
     store: {
-      name: engine.store.name,
+      name: store.name,
       reason: engine.storeReason,
-      shared: engine.store.isShared,
-      error: health.storeError?.message ?? null,
-      troubles: [...health.troubles].map(([topic, message]) => ({ topic, message })),
+      shared: store.isShared,
+      error: storeError?.message ?? null,
+      troubles: [...troubles].map(([topic, message]) => ({ topic, message })),
     },
     reloadError: engine.reloadError?.message ?? null,
-    rules: engine.ruleSet.rules.map((rule) => ({
-      name: rule.name,
-      match: rule.match ? describeMatcher(rule.match) : null,
-      manual: rule.manual,
-      key: rule.key.map(({ name }) => name),
-      algorithm: rule.algorithm,
-      limit: rule.limit,
-      per: rule.algorithm === "calendar" ? rule.period : rule.windowMs > 0 ? formatDuration(rule.windowMs) : null,
-      countsFailures: rule.countsFailures,
-      countsSuccesses: rule.countsSuccesses,
-      lockout: rule.lockoutMs > 0 ? describeLockouts(rule) : null,
-      wait: rule.waitMs > 0 ? formatDuration(rule.waitMs) : null,
-      overrides: rule.overrides.length,
-      shadow: rule.shadow,
-      ...(activity.histories.get(rule.name) ?? { allowed: [], denied: [] }),
+    requests: sum(reports.map(({ requests }) => requests)),
+    denied: sum(reports.map(({ denied }) => denied)),
+    rules: ruleSet.rules.map((rule) => ruleStatus(rule, histories.get(rule.name))),
+    otherTraffic: [...histories.values()]
+      .filter(({ rule }) => !ruleSet.byName.has(rule))
+      .map(({ rule, allowed, denied }) => ({ name: rule, allowed, denied })),
+    instances: instancesIn(reports),
+    clients: heavyClientsIn(reports, engine, idOf),
+    interventions: interventions.slice(0, INTERVENTIONS_SHOWN).map((known) => ({
+      ...describeInForce(known, engine),
+      denied: sum(blocks.filter(({ id }) => id === known.stored.id).map(({ denied }) => denied)),
     })),
+    interventionCount: interventions.length,
+    actions,
   };
 }

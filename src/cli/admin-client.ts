@@ -1,12 +1,12 @@
+import { userInfo } from "node:os";
 import type { Command } from "commander";
-import ms from "ms";
-import type { Budget, Findings } from "../admin/api.js";
+import { type Findings, PASS_HEADER, type Signed } from "../admin/api.js";
 import { requireToken } from "../admin/token.js";
 import { messageOf } from "../errors.js";
-import { plural, printable } from "../text.js";
+import { printable } from "../text.js";
 import { collectPairs, type Pair, parseHttpUrl } from "./arguments.js";
 
-// What `inspect` and `reset` share.
+// What the commands that call the admin API share.
 
 const TIMEOUT_MS = 30_000;
 
@@ -19,7 +19,6 @@ export function adminCommand(program: Command, name: string, description: string
   return program
     .command(name)
     .description(description)
-    .argument("<attribute=value...>", "such as body.username=ann or ip=203.0.113.1", collectPairs(/=/))
     .requiredOption(
       "--admin <url>",
       "where the admin handler is; the token comes from TIDEGATE_ADMIN_TOKEN",
@@ -28,44 +27,66 @@ export function adminCommand(program: Command, name: string, description: string
     .option("--json", "print the result as JSON");
 }
 
-export async function askAdmin(route: "inspect" | "reset", pairs: Pair[], admin: URL): Promise<Findings> {
-  const twice = pairs.find(([name], i) => pairs.findIndex(([other]) => other === name) < i);
-  if (twice) throw new Error(`${twice[0]} is given twice. Run the command once for each value.`);
+export function withPairs(command: Command): Command {
+  return command.argument("<attribute=value...>", "such as body.username=ann or ip=203.0.113.1", collectPairs(/=/));
+}
+
+export function withSignature(command: Command): Command {
+  return command
+    .option("--reason <text>", "why, for the record")
+    .option("--by <name>", "who, for the record (default: your user name)");
+}
+
+function userName(): string | undefined {
+  try {
+    return userInfo().username;
+  } catch {
+    // A container's user may have no name.
+    return undefined;
+  }
+}
+
+export function signatureOf({ reason, by = userName() }: Signed): Signed {
+  return { reason, by };
+}
+
+/** With a body it is a POST. */
+export async function callAdmin<Result>(admin: URL, route: string, body?: object): Promise<Result> {
   const base = `${admin.origin}${admin.pathname.replace(/\/?$/, "/")}`;
   const response = await fetch(`${base}api/${route}`, {
-    method: "POST",
+    method: body ? "POST" : "GET",
     headers: { Authorization: `Bearer ${requireToken()}`, "Content-Type": "application/json" },
-    body: JSON.stringify({ pairs: Object.fromEntries(pairs) }),
+    body: body && JSON.stringify(body),
     redirect: "manual",
     signal: AbortSignal.timeout(TIMEOUT_MS),
   }).catch((error: unknown) => {
     throw new Error(`Cannot reach ${base} (${messageOf((error as Error).cause ?? error)}). Check --admin.`);
   });
-  const result = (await response.json().catch(() => ({}))) as Partial<Findings & { message: string }>;
-  if (!response.ok || !result.budgets) {
-    throw new Error(
-      printable(
-        `${base} answered ${response.status}. ${result.message ?? "Check that --admin is the admin handler's address."}`,
-      ),
-    );
-  }
-  if (result.degraded)
+  const result = (await response.json().catch(() => undefined)) as { message?: string } | undefined;
+  const isOurs = response.headers.has(PASS_HEADER);
+  if (response.ok && isOurs && result) return result as Result;
+  const message = result?.message ?? "Check that --admin is the admin handler's address.";
+  throw new Error(printable(isOurs ? message : `${base} answered ${response.status}. ${message}`));
+}
+
+export async function askAbout(
+  route: "inspect" | "reset",
+  pairs: Pair[],
+  admin: URL,
+  signed?: Signed,
+): Promise<Findings> {
+  const twice = pairs.find(([name], i) => pairs.findIndex(([other]) => other === name) < i);
+  if (twice) throw new Error(`${twice[0]} is given twice. Run the command once for each value.`);
+  const findings = await callAdmin<Findings>(admin, route, { pairs: Object.fromEntries(pairs), ...signed });
+  if (findings.degraded)
     console.error(
       "tidegate: The store is away, so this is one instance's view. Whatever is cleared now is cleared there when it is back.",
     );
-  return result as Findings;
+  return findings;
 }
 
-const roughly = (length: number): string => ms(Math.ceil(length / 1000) * 1000, { long: true });
-
-export function describeBudget({ rule, key, usage, lockedForMs, denials }: Budget): string {
-  const facts = [
-    lockedForMs > 0 && `locked out for ${roughly(lockedForMs)}`,
-
-    usage &&
-      `${usage.used}${usage.of === null ? "" : ` of ${usage.of}`} used${usage.resetMs > 0 ? `, more in ${roughly(usage.resetMs)}` : ""}`,
-    denials > 0 && `${plural(denials, "denial")} on this instance`,
-  ];
-  const values = Object.entries(key).map(([name, value]) => `${name}=${value ?? "(on another instance)"}`);
-  return printable(`${rule}  ${values.join(" ")}  ${facts.filter(Boolean).join("; ") || "usage unknown"}`);
+/** An attribute that is given twice matches either value. */
+export function matchOf(pairs: readonly Pair[]): Record<string, string[]> {
+  const valuesOf = (name: string): string[] => pairs.filter(([other]) => other === name).map(([, value]) => value);
+  return Object.fromEntries(pairs.map(([name]) => [name, valuesOf(name)]));
 }

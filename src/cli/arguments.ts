@@ -35,3 +35,14 @@ export function collectPairs(separator: RegExp): (text: string, earlier?: Pair[]
     return [...earlier, [text.slice(0, at).trim(), text.slice(at + 1)]];
   };
 }
+
+/** It stays text, since the admin API takes that. */
+export function lengthOption(): Option {
+  const parse = (text: string): string => {
+    readDuration(text, (message) => {
+      throw new InvalidArgumentError(message);
+    });
+    return text;
+  };
+  return new Option("--for <duration>", "how long it lasts, such as 1h or 7d").argParser(parse).makeOptionMandatory();
+}

@@ -1,13 +1,15 @@
 import type { Command } from "commander";
-import { adminCommand, type AdminCommandOptions, askAdmin, describeBudget } from "./admin-client.js";
+import { adminCommand, type AdminCommandOptions, askAbout, withPairs } from "./admin-client.js";
+import { describeBudget, describeIntervention } from "./admin-text.js";
 import type { Pair } from "./arguments.js";
 
 async function inspect(pairs: Pair[], { admin, json }: AdminCommandOptions): Promise<void> {
-  const findings = await askAdmin("inspect", pairs, admin);
+  const findings = await askAbout("inspect", pairs, admin);
   const nothing = "No lockout or recent denial holds these values, and they complete no rule's key.";
-  console.log(json ? JSON.stringify(findings) : findings.budgets.map(describeBudget).join("\n") || nothing);
+  const lines = [...findings.budgets.map(describeBudget), ...findings.interventions.map(describeIntervention)];
+  console.log(json ? JSON.stringify(findings) : lines.join("\n") || nothing);
 }
 
 export function addInspect(program: Command): void {
-  adminCommand(program, "inspect", "show a client's usage, lockouts and recent denials").action(inspect);
+  withPairs(adminCommand(program, "inspect", "show a client's usage, lockouts and recent denials")).action(inspect);
 }

@@ -2,14 +2,18 @@
 import { createRequire } from "node:module";
 import { Command, CommanderError } from "commander";
 import { messageOf } from "../errors.js";
+import { addBlock } from "./block.js";
 import { addCheck } from "./check.js";
 import { addExplain } from "./explain.js";
 import { addInit } from "./init.js";
 import { addInspect } from "./inspect.js";
+import { addLift } from "./lift.js";
+import { addRaise } from "./raise.js";
 import { addReplay } from "./replay.js";
 import { addReset } from "./reset.js";
 import { addSchema } from "./schema.js";
 import { addServe } from "./serve.js";
+import { addTop } from "./top.js";
 
 const FAILURE = 1;
 const WRONG_USAGE = 2;
@@ -20,7 +24,9 @@ const program = new Command("tidegate")
   .version(version)
   .showHelpAfterError("Add --help to see the options.")
   .exitOverride();
-for (const add of [addInit, addCheck, addExplain, addReplay, addServe, addInspect, addReset, addSchema]) add(program);
+const onFiles = [addInit, addCheck, addExplain, addReplay, addSchema];
+const onCall = [addTop, addInspect, addReset, addBlock, addRaise, addLift];
+for (const add of [...onFiles, addServe, ...onCall]) add(program);
 
 // Whoever reads our output may stop, as `head` does.
 process.stdout.on("error", () => undefined);

@@ -1,9 +1,18 @@
 import type { Command } from "commander";
-import { adminCommand, type AdminCommandOptions, askAdmin, describeBudget } from "./admin-client.js";
+import type { Signed } from "../admin/api.js";
+import {
+  adminCommand,
+  type AdminCommandOptions,
+  askAbout,
+  signatureOf,
+  withPairs,
+  withSignature,
+} from "./admin-client.js";
+import { describeBudget } from "./admin-text.js";
 import type { Pair } from "./arguments.js";
 
-async function reset(pairs: Pair[], { admin, json }: AdminCommandOptions): Promise<void> {
-  const findings = await askAdmin("reset", pairs, admin);
+async function reset(pairs: Pair[], { admin, json, ...signed }: AdminCommandOptions & Signed): Promise<void> {
+  const findings = await askAbout("reset", pairs, admin, signatureOf(signed));
   if (json) console.log(JSON.stringify(findings));
   else for (const budget of findings.budgets) console.log(`Cleared ${describeBudget(budget)}`);
   if (findings.budgets.length === 0)
@@ -13,5 +22,5 @@ async function reset(pairs: Pair[], { admin, json }: AdminCommandOptions): Promi
 }
 
 export function addReset(program: Command): void {
-  adminCommand(program, "reset", "clear a client's usage and lockouts").action(reset);
+  withSignature(withPairs(adminCommand(program, "reset", "clear a client's usage and lockouts"))).action(reset);
 }

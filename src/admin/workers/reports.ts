@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { AggregatorRegistry, Counter, Gauge, type Registry } from "prom-client";
 import type { Engine } from "../../limiter/engine.js";
-import type { Activity } from "../activity.js";
 import type { View } from "../handler.js";
 import type { Health } from "../status.js";
 import type { MetricValues, Report } from "./reporter.js";
@@ -25,7 +24,6 @@ export class WorkerReports implements View {
 
   constructor(
     private readonly engine: Engine,
-    readonly activity: Activity,
     private readonly registry: Registry,
   ) {
     const registers = [registry];
@@ -43,12 +41,6 @@ export class WorkerReports implements View {
     const source = this.sources.get(worker);
     if (!source) return;
     source.latest = report;
-    for (const [name, counts] of report.traffic) this.activity.addTraffic(name, counts);
-    const rules = new Map(this.engine.ruleSet.rules.map((rule) => [rule.id, rule]));
-    for (const { ruleId, claim, denials } of report.stops.values()) {
-      const rule = rules.get(ruleId);
-      if (rule) this.activity.addStop({ ...claim, rule }, denials);
-    }
     if (!wasAsked) return;
     source.pending?.resolve();
     source.pending = undefined;
