@@ -6,7 +6,7 @@ import { embed } from "./embed-plugin.js";
 const adapters = ["node", "express", "fastify", "koa", "hono", "fetch", "nestjs"];
 const entry = {
   ...Object.fromEntries(
-    ["index", "file", "stores", "sqlite", "redis", "postgres", "admin", "client", "testing"].map((name) => [
+    ["index", "file", "stores", "sqlite", "redis", "postgres", "admin", "otel", "client", "testing"].map((name) => [
       name,
       `src/${name}.ts`,
     ]),

@@ -86,7 +86,7 @@ test("publint and arethetypeswrong find nothing in the tarball", { timeout: SLOW
 test("a CommonJS Nest project compiles and runs, and every adapter's types hold", { timeout: SLOW }, async () => {
   const { devDependencies } = JSON.parse(readFileSync(join(ROOT, "package.json"), "utf8"));
   const needed = Object.entries(devDependencies).filter(([name]) =>
-    /^(@nestjs|@types|reflect|rxjs|typescript$|express$|fastify|koa|hono|redis)/.test(name),
+    /^(@nestjs|@opentelemetry\/(api|sdk)|@types|reflect|rxjs|typescript$|express$|fastify|koa|hono|redis)/.test(name),
   );
   const cwd = await installInto("consumer", tarball, ...needed.map((entry) => entry.join("@")));
   cpSync(join(ROOT, "test/package/consumer"), cwd, { recursive: true });

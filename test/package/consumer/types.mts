@@ -1,5 +1,6 @@
 // Only compiled: the decision is typed where each framework's handlers expect it.
 import { createServer } from "node:http";
+import { MeterProvider } from "@opentelemetry/sdk-metrics";
 import express from "express";
 import Fastify from "fastify";
 import { Hono } from "hono";
@@ -18,6 +19,7 @@ import { rateLimit as forHono } from "tidegate/hono";
 import { rateLimit as forKoa } from "tidegate/koa";
 import { rateLimit as forNode } from "tidegate/node";
 import { RateLimitModule } from "tidegate/nestjs";
+import { registerMetrics } from "tidegate/otel";
 import { postgresStore } from "tidegate/postgres";
 import { redisStore } from "tidegate/redis";
 
@@ -49,6 +51,7 @@ forFetch(
   },
 ) satisfies (request: Request, info: { address: string }) => Promise<Response>;
 express().use("/admin", adminHandler(limiter, { registry: new Registry() }));
+registerMetrics(limiter, { meterProvider: new MeterProvider(), attributes: { limiter: "api" } });
 
 // With rules in code, a wrong rule name is a type error.
 const rule = { limit: 1, window: "1m" };

@@ -1,0 +1,1 @@
+export { type OtelOptions, registerMetrics } from "./admin/metrics/otel.js";
