@@ -29,6 +29,7 @@ const PACKAGES = {
   django: "python3-django",
   tomcat: "tomcat10-common",
   java: "default-jre-headless",
+  promtool: "prometheus",
 };
 const packagesOf = (programs) => programs.map((program) => PACKAGES[program] ?? program);
 
