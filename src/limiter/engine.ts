@@ -188,6 +188,7 @@ export class Engine implements Host, Member {
   }
 
   async lock(claim: RuleClaim, durationMs: number): Promise<void> {
+    if (this.instance.loading) await this.instance.loading;
     this.checkOpen();
     const budget = { rule: storedRule(claim.rule), key: this.store.digest(claim.key) };
     const [verdict] = await this.store.run({ kind: "lock", budget, durationMs }, this.time());
@@ -202,6 +203,7 @@ export class Engine implements Host, Member {
 
   /** Gives whether the key had any usage or lockout. */
   async reset(rule: Rule, key: DigestedKey): Promise<boolean> {
+    if (this.instance.loading) await this.instance.loading;
     const { used, lockedForMs } = await this.look("reset", rule, key.key);
     this.waiting.wakeWhere((claim) => claim.rule.id === rule.id && this.store.digest(claim.key) === key.key);
     if (lockedForMs > 0 || rule.lockoutMs > 0) await this.reporter.lockoutLifted(key);
@@ -209,6 +211,7 @@ export class Engine implements Host, Member {
   }
 
   async clear(force: boolean): Promise<void> {
+    if (this.instance.loading) await this.instance.loading;
     this.checkOpen();
     const { store } = this;
     const { rules } = this.ruleSet;
@@ -234,6 +237,7 @@ export class Engine implements Host, Member {
   }
 
   async close(): Promise<void> {
+    if (this.instance.loading) await this.instance.loading;
     if (this.closed) return;
     this.closed = true;
     this.waiting.close();

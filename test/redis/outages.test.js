@@ -134,7 +134,7 @@ describe.skipIf(noRedis)("while Redis is away", () => {
     const { limiter } = redisLimiter(server.url, rules, { timeout: undefined });
     const pass = (ms) => vi.advanceTimersByTimeAsync(ms);
     await limiter.consume("r", "k");
-    await pass(1000);
+    await pass(500);
     server.freeze();
     let decision;
     void limiter.consume("r", "k").then((result) => (decision = result));

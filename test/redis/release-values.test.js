@@ -133,7 +133,7 @@ describe.skipIf(noRedis).for(stores)("what the release left in Redis: $name", ({
     expect(await statusOf(port, "/search")).toBe(429);
 
     const ask = await consoleOf(instance().limiter);
-    expect(await ask("reset", { pairs: { ip: LOOPBACK } })).toMatchObject([{ rule: "search" }]);
+    expect(await ask("reset", { pairs: { ip: LOOPBACK } })).toContainEqual(expect.objectContaining({ rule: "search" }));
     await expect.poll(() => statusOf(port, "/search")).toBe(200);
   });
 

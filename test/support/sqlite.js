@@ -26,7 +26,8 @@ export function sql(path, statements, query = "SELECT 1") {
   return value;
 }
 
-export const rowsIn = (path) => sql(path, "", "SELECT count(*) FROM entries");
+/** Without the instances' reports, which come by a timer. */
+export const rowsIn = (path) => sql(path, "", "SELECT count(*) FROM entries WHERE key NOT LIKE 'board:reports:%'");
 
 /** Starts a process that takes the write lock, and is stopped with it. It commits once it is continued. */
 export async function stoppedWriter(path) {

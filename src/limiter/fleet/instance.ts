@@ -41,7 +41,7 @@ export class Instance {
   readonly board: Board;
   /** Whether other processes can see the board. */
   readonly isShared: boolean;
-  /** Set until the interventions have first been read, or found unreadable. Decisions wait for that. */
+  /** Set until the interventions have first been read, or found unreadable. Every call waits for that, so they keep their order. */
   loading: Promise<void> | undefined;
   private readonly members = new Set<Member>();
   private readonly rounds: Rounds[] = [];

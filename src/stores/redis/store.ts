@@ -35,6 +35,7 @@ export function redisStore(urlOrClient: string | RedisClient, options: RedisStor
   // Made on first use, so that rules which fail to load leave no connection open.
   let opened: Link | undefined;
   let evictions: EvictionWatch | undefined;
+  let hasUsedBoard = false;
   const link = (): Link => (opened ??= new Link(open(), names, timeoutMs));
   const partOf = (key: string | undefined): number => (key && link().isSplit ? tagOf(key) : 0);
 
@@ -63,7 +64,12 @@ export function redisStore(urlOrClient: string | RedisClient, options: RedisStor
       opened?.close();
       opened = undefined;
     },
-    board: redisBoard((topic, ...args) => link().runScript(BOARD_SCRIPT, names.inTag(0, topic), args)),
+    board: redisBoard((topic, ...args) => {
+      // The first requests wait for the first call, so it must take one round trip.
+      const withSource = !hasUsedBoard;
+      hasUsedBoard = true;
+      return link().runScript(BOARD_SCRIPT, names.inTag(0, topic), args, withSource);
+    }),
     timeoutMs,
     repeatDenialsMs: REPEAT_DENIALS_MS,
   };

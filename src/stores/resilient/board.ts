@@ -7,15 +7,22 @@ import { failureWithin } from "./deadline.js";
 type WithBreaker = <Result>(call: (breaker: Breaker) => Promise<Result>) => Promise<Result>;
 
 /** A board that refuses every call while its store is away. Its own failures are no outage, since limiting needs none. */
-export function guardedBoard(board: Board, timeoutMs: number, withBreaker: WithBreaker): Board {
+export function guardedBoard(
+  board: Board,
+  timeoutMs: number,
+  withBreaker: WithBreaker,
+  hasServed: () => boolean,
+): Board {
   const guarded = <Result>(work: () => Eventually<Result>): Promise<Result> =>
     withBreaker(async (breaker) => {
       let result: Result | undefined;
+      // The first requests wait for the board, and must not wait out a silent store twice.
+      const verified = hasServed() ? undefined : breaker.verify();
       const failure = breaker.isDown
         ? new StoreAway("it is away")
         : await failureWithin(timeoutMs, async () => void (result = await work()));
       if (!failure) return result as Result;
-      await breaker.verify();
+      await (verified ?? breaker.verify());
       throw breaker.isDown ? new StoreAway(failure.message) : failure;
     });
   return {

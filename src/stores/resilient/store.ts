@@ -47,11 +47,15 @@ export class ResilientStore implements HostedStore, PartOwner, Parts {
     store.reportTo?.(this.health);
     this.board =
       store.board &&
-      guardedBoard(store.board, this.timeoutMs, (call) =>
-        // A call that comes after the close would connect again.
-        this.hosts.size > 0
-          ? this.onceStarted(() => call(this.part(0).breaker))
-          : Promise.reject(new StoreAway("it is closed")),
+      guardedBoard(
+        store.board,
+        this.timeoutMs,
+        (call) =>
+          // A call that comes after the close would connect again.
+          this.hosts.size > 0
+            ? this.onceStarted(() => call(this.part(0).breaker))
+            : Promise.reject(new StoreAway("it is closed")),
+        () => this.health.hasServed,
       );
     this.denials = store.repeatDenialsMs ? new RepeatedDenials(store.repeatDenialsMs) : undefined;
     if (store.probe) void this.start();
