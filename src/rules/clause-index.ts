@@ -34,6 +34,17 @@ function filings({ ranges, route, conditions }: Clause): [under: "ranges" | "rou
   return found;
 }
 
+function addListFor(
+  value: unknown,
+  { attribute, all, byValue }: ValueTable,
+  skipsDoubt: boolean,
+  lists: Positions[],
+): void {
+  const text = textOf(attribute, value);
+  const list = text instanceof Unreadable ? !skipsDoubt && all : byValue.get(text ?? "");
+  if (list && !lists.includes(list)) lists.push(list);
+}
+
 /** Files each clause under what sets it apart best, so that a request meets only those that might hold. */
 class Tables {
   private readonly unfiled: Positions = [];
@@ -59,15 +70,15 @@ class Tables {
     this.routes = new RuleIndex(withRoute.map((position) => ({ position, match: { clauses: [clauses[position]!] } })));
   }
 
+  /** None of the lists is empty, and most requests get none. */
   listsFor(subject: Subject, skipsDoubt: boolean): Positions[] {
-    const lists = [this.unfiled, this.routes.candidates(subject).map(({ position }) => position)];
-    for (const { attribute, all, byValue } of this.values.values()) {
-      const value = subject.value(attribute);
-      for (const item of Array.isArray(value) ? (value as unknown[]) : [value]) {
-        const text = textOf(attribute, item);
-        const list = text instanceof Unreadable ? !skipsDoubt && all : byValue.get(text ?? "");
-        if (list && !lists.includes(list)) lists.push(list);
-      }
+    const lists = this.unfiled.length > 0 ? [this.unfiled] : [];
+    const routed = this.routes.candidates(subject);
+    if (routed.length > 0) lists.push(routed.map(({ position }) => position));
+    for (const table of this.values.values()) {
+      const value = subject.value(table.attribute);
+      if (Array.isArray(value)) for (const item of value) addListFor(item, table, skipsDoubt, lists);
+      else addListFor(value, table, skipsDoubt, lists);
     }
     if (this.withRanges.length === 0) return lists;
     const client = subject.client();
@@ -106,8 +117,9 @@ export class ClauseIndex {
     visit: (clause: Clause, position: number) => T | undefined,
     skipsDoubt = false,
   ): T | undefined {
-    const positions = this.tables ? merged(this.tables.listsFor(subject, skipsDoubt)) : this.clauses.keys();
-    for (const position of positions) {
+    const lists = this.tables?.listsFor(subject, skipsDoubt);
+    if (lists?.length === 0) return undefined;
+    for (const position of lists ? merged(lists) : this.clauses.keys()) {
       const result = visit(this.clauses[position]!, position);
       if (result !== undefined) return result;
     }

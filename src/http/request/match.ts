@@ -14,7 +14,14 @@ export function match<Req>(mount: Mount<Req>, request: Req, visit: Visit, route:
   const { engine, options } = mount;
   const { exempt } = engine.ruleSet;
   const subject = new RequestSubject(mount, request);
-  const passage: Passage<Req> = { subject, visit, matches: [], openExemption: undefined, isAnswerDue: true };
+  const passage: Passage<Req> = {
+    subject,
+    visit,
+    matches: [],
+    openExemption: undefined,
+    isAnswerDue: true,
+    clearOf: undefined,
+  };
   const rules = rulesToTry(subject, route).filter(
     (rule) => !isLeftForLater(rule, mount) && !visit.hasCharged(engine, rule),
   );

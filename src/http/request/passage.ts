@@ -1,5 +1,6 @@
 import { messageOf } from "../../errors.js";
 import type { Engine } from "../../limiter/engine.js";
+import type { InForce } from "../../limiter/interventions/in-force.js";
 import type { Matcher, Place } from "../../rules/matcher.js";
 import type { Rule } from "../../rules/rule.js";
 import type { Supplied } from "../../rules/sources.js";
@@ -45,6 +46,8 @@ export interface Passage<Req> {
   openExemption: { readonly matcher: Matcher; readonly needs: Supplied } | undefined;
   /** The request has had no answer from this mount, or its charges have changed since. */
   isAnswerDue: boolean;
+  /** Interventions of which no block matches, whatever else may be gathered. */
+  clearOf: InForce | undefined;
 }
 
 export function reportSkipped(engine: Engine, rule: Rule, error: unknown): void {

@@ -32,6 +32,7 @@ function isExempt<Req>({ subject }: Passage<Req>): boolean | Supplied {
 export function screen<Req>(passage: Passage<Req>): KnownIntervention | undefined {
   const inForce = passage.subject.mount.engine.interventions();
   const block = inForce && findBlock(passage, inForce);
+  passage.clearOf = block || inForce?.blocksReadApp ? undefined : inForce;
   return block && isExempt(passage) === false ? block : undefined;
 }
 
@@ -59,7 +60,7 @@ function supplyIfAble<Req>(passage: Passage<Req>, what: Supplied): Eventually<vo
 export function screenFully<Req>(passage: Passage<Req>, stage: Stage): Eventually<KnownIntervention | undefined> {
   const { subject } = passage;
   const inForce = subject.mount.engine.interventions();
-  if (!inForce) return undefined;
+  if (!inForce || inForce === passage.clearOf) return undefined;
   const canGather = (what: Supplied): boolean => !stage.missing?.includes(what);
   const block = findBlock(passage, inForce);
   const forBlocks = inForce.neededByBlocks.find((what) => subject.lacks(what) && canGather(what));
@@ -67,7 +68,7 @@ export function screenFully<Req>(passage: Passage<Req>, stage: Stage): Eventuall
   if (exempt === true) return undefined;
   const needed = block ? exempt : forBlocks!;
   if (needed === false) return block;
-  // A later stage can tell whether it is exempt, unless this one has to decide.
-  if (!canGather(needed)) return stage.partial ? block : undefined;
+  // A later stage can tell whether it is exempt.
+  if (!canGather(needed)) return undefined;
   return andThen(supplyIfAble(passage, needed), () => screenFully(passage, stage));
 }

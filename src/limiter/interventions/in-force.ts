@@ -19,6 +19,8 @@ export class InForce {
   /** What blocks read from the app, but for the body, which is never read for their sake. */
   readonly neededByBlocks: readonly Supplied[];
   readonly blocksReadParams: boolean;
+  /** Whether what the app supplies could bring a request under a block. A query may be in the body. */
+  readonly blocksReadApp: boolean;
   private readonly byId: ReadonlyMap<string, KnownIntervention>;
   private readonly blocks: Index | undefined;
   /** By rule name. */
@@ -40,7 +42,9 @@ export class InForce {
       .sort((a, b) => raisedLimit(b.stored) - raisedLimit(a.stored) || 0);
     this.blocks = blocks.length > 0 ? indexOf(blocks) : undefined;
     this.neededByBlocks = needsOf(this.blocks).filter((what) => what !== "body");
-    this.blocksReadParams = this.blocks?.attributes.some(({ source }) => source === "param") ?? false;
+    const sources = this.blocks?.attributes.map(({ source }) => source) ?? [];
+    this.blocksReadParams = sources.includes("param");
+    this.blocksReadApp = this.blocksReadParams || sources.includes("query") || needsOf(this.blocks).length > 0;
     for (const name of new Set(raises.map(({ stored }) => stored.rule!)))
       this.raises.set(name, indexOf(raises.filter(({ stored }) => stored.rule === name)));
   }

@@ -8,7 +8,7 @@ import { takesWildcards } from "../../rules/load/slips.js";
 import type { Matcher } from "../../rules/matcher.js";
 import type { Rule, RuleSet } from "../../rules/rule.js";
 import { keyTextOf } from "../../rules/sources.js";
-import { printable, quote } from "../../text.js";
+import { printable, quote, shorten } from "../../text.js";
 import { readPart, shownValue, splitKey } from "../key.js";
 
 /** An attribute and a value, in the form that may be stored. Terms on one attribute are alternatives. */
@@ -24,6 +24,7 @@ export type Digest = (text: string) => string;
 const MAX_TERMS = 20;
 const MAX_VALUE_LENGTH = 4096;
 const MAX_PATTERN_LENGTH = 200;
+const MAX_SHOWN_LENGTH = 100;
 const SAYS_WHAT_IS_ASKED: readonly Source[] = ["method", "path", "route"];
 
 export const IP: Attribute = readAttribute("ip", () => undefined)!;
@@ -53,7 +54,7 @@ export function patternMatcher(values: Record<string, string[]>): Matcher {
 
 /** For a value as a key holds it. */
 export function exactTerm(attribute: Attribute, text: string, digest: Digest): Term {
-  const term = { attribute: attribute.name, value: shownValue(attribute, text) };
+  const term = { attribute: attribute.name, value: shorten(shownValue(attribute, text), MAX_SHOWN_LENGTH) };
   return attribute.source === "ip" ? term : { ...term, digest: digestOf(attribute, text, digest) };
 }
 
