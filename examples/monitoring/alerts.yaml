@@ -25,10 +25,19 @@ groups:
           summary: "{{ $labels.instance }} refused an edit of the rules."
           description: The last good rules stay, but a restart would fail. Run tidegate check on the file.
 
+      # Longer than a rolling deploy takes.
+      - alert: TidegateRulesDiffer
+        expr: count by (job) (count by (job, hash) (tidegate_rules_info == 1)) > 1
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The instances of {{ $labels.job }} run different rules."
+          description: A client's limit depends on which one it reaches. The console shows which instances differ.
+
       # Over one denial a second, unless that is usual. A rule with no history has no usual rate.
       - alert: TidegateDenialSurge
         expr: |
-          sum by (job, rule) (rate(tidegate_decisions_total{outcome="denied"}[5m])) > 1
+          sum by (job, rule) (rate(tidegate_decisions_total{outcome="denied", rule!="(block)"}[5m])) > 1
           unless
           sum by (job, rule) (rate(tidegate_decisions_total{outcome="denied"}[5m]))
             <= 5 * sum by (job, rule) (rate(tidegate_decisions_total{outcome="denied"}[1h] offset 15m))

@@ -9,6 +9,12 @@ tests:
       - { series: 'tidegate_evictions_total{rule="busy",spent="false"}', values: 0+9x90 }
       - { series: 'tidegate_rules_refused{instance="stale"}', values: 1x90 }
       - { series: 'tidegate_rules_refused{instance="mended"}', values: 1x84 0x5 }
+      - { series: 'tidegate_rules_info{job="split",instance="a",hash="1"}', values: 1x90 }
+      - { series: 'tidegate_rules_info{job="split",instance="b",hash="2"}', values: 1x90 }
+      - { series: 'tidegate_rules_info{job="edited",instance="a",hash="1"}', values: 0x90 }
+      - { series: 'tidegate_rules_info{job="edited",instance="a",hash="2"}', values: 1x90 }
+      - { series: 'tidegate_rules_info{job="edited",instance="b",hash="2"}', values: 1x90 }
+      - { series: 'tidegate_decisions_total{rule="(block)",outcome="denied"}', values: _x80 0+600x10 }
       - { series: 'tidegate_decisions_total{rule="surge",outcome="denied"}', values: 0+60x79 5340+600x10 }
       - { series: 'tidegate_decisions_total{rule="new",outcome="denied"}', values: _x80 0+600x10 }
       - { series: 'tidegate_decisions_total{rule="steady",outcome="denied"}', values: 0+600x90 }
@@ -22,12 +28,13 @@ tests:
       - { series: 'tidegate_worker_exits_total{instance="looping"}', values: 0+6x90 }
       - { series: 'tidegate_worker_exits_total{instance="once"}', values: 0x84 1x5 }
     promql_expr_test:
-      - expr: sum by (alertname, instance, rule) (ALERTS{alertstate="firing"})
+      - expr: sum by (alertname, job, instance, rule) (ALERTS{alertstate="firing"})
         eval_time: 90m
         exp_samples:
           - { labels: '{alertname="TidegateStoreAway",instance="away"}', value: 1 }
           - { labels: '{alertname="TidegateSpentKeysEvicted",rule="full"}', value: 1 }
           - { labels: '{alertname="TidegateRulesRefused",instance="stale"}', value: 1 }
+          - { labels: '{alertname="TidegateRulesDiffer",job="split"}', value: 1 }
           - { labels: '{alertname="TidegateDenialSurge",rule="surge"}', value: 1 }
           - { labels: '{alertname="TidegateDenialSurge",rule="new"}', value: 1 }
           - { labels: '{alertname="TidegateUpstreamErrors",instance="never-up"}', value: 1 }

@@ -59,7 +59,9 @@ test("the SDK's Prometheus exporter gives the series, values and types that prom
   expect(ours).toContain('tidegate_wait_duration_seconds_count{rule="held",outcome="left"} 1\n');
   expect(ours).toContain("# UNIT tidegate_store_duration_seconds s\n");
   expect(ours).not.toContain("chosen");
-  expect(new Set(samplesOf(ours))).toEqual(new Set(samplesOf(theirs)));
+  // Each adds up its durations in its own order.
+  const rounded = (text) => new Set(samplesOf(text).map((sample) => ({ ...sample, value: Math.fround(sample.value) })));
+  expect(rounded(ours)).toEqual(rounded(theirs));
   const headings = (text) => text.match(/^# (TYPE|HELP) tidegate.*/gm).sort();
   expect(headings(ours)).toEqual(headings(theirs));
 });

@@ -73,6 +73,7 @@ test("a registry's default labels, reset and OpenMetrics format apply", async ()
   registry.resetMetrics();
   const samples = samplesOf(await registry.metrics());
   expect(samples.filter(({ value }) => value !== 0)).toEqual([
+    { name: "tidegate_rules_info", labels: { hash: engineOf(limiter).ruleSet.hash, app: "shop" }, value: 1 },
     { name: "tidegate_keys", labels: { rule: "r", app: "shop" }, value: 1 },
   ]);
 });

@@ -1,6 +1,7 @@
 // Every metric of a limiter, for Prometheus and OpenTelemetry alike. No label holds anything that a client chose.
 import { isGranted, type Verdict } from "../../budget/claim.js";
 import type { Engine } from "../../limiter/engine.js";
+import { BLOCK_RULE_NAME } from "../../limiter/interventions/denial.js";
 import { type LabelNames, type LabelValues, Series } from "./series.js";
 
 export interface Metric {
@@ -43,7 +44,7 @@ export const DECISIONS: Counter = {
   help: "Requests that each rule allowed, denied, or would have denied.",
   unit: "{decision}",
   labels: ["rule", "outcome"],
-  expected: (engine) => forEachRule(engine, ["allowed", "denied", "shadow_denied"]),
+  expected: (engine) => [...forEachRule(engine, ["allowed", "denied", "shadow_denied"]), [BLOCK_RULE_NAME, "denied"]],
   watch(engine, count) {
     engine.reporter.observers.push({
       observe(claims, verdicts) {
@@ -134,6 +135,24 @@ export const GAUGES: readonly Gauge[] = [
     labels: [],
     aggregator: "max",
     read: ({ reloadError }) => [[reloadError ? 1 : 0]],
+  },
+  {
+    name: "tidegate.rules.info",
+    help: "1 for the hash of the rules in force.",
+    labels: ["hash"],
+    aggregator: "max",
+    read: ({ ruleSet }) => [[1, ruleSet.hash]],
+  },
+  {
+    name: "tidegate.interventions",
+    help: "Blocks and raises in force.",
+    unit: "{intervention}",
+    labels: ["kind"],
+    aggregator: "max",
+    read({ instance }) {
+      const kinds = instance.register.current().map(({ stored }) => stored.kind);
+      return ["block", "raise"].map((kind) => [kinds.filter((each) => each === kind).length, kind]);
+    },
   },
   {
     name: "tidegate.keys",
