@@ -3,6 +3,7 @@ import { Gauge, Registry } from "prom-client";
 import { describe, expect, test, vi } from "vitest";
 import { adminHandler, registerMetrics } from "../../src/admin.ts";
 import { memoryStore } from "../../src/index.ts";
+import { bearer, token, withAdmin } from "../support/admin.js";
 import { answerOk } from "../support/apps/app.js";
 import { node } from "../support/apps/node.js";
 import { rulesFile, startGateway, tidegate } from "../support/cli.js";
@@ -10,8 +11,6 @@ import { freePort, listen, send, statusOf } from "../support/http.js";
 import { atOnce, HOUR, tally, testLimiter, times } from "../support/limiter.js";
 import { noRedis, redisLimiter, startRedis } from "../support/redis.js";
 
-const token = "the-right-token-for-tests";
-const bearer = (text) => ({ authorization: `Bearer ${text}` });
 const rules = {
   login: { key: ["ip", "body.username"], limit: 1, window: "15m", count: "failures", lockout: "1h" },
   name: { key: "body.username", limit: 9, window: "1h" },
@@ -23,17 +22,17 @@ const GUARDED = [
   "GET /api/status",
   "POST /api/inspect",
   "POST /api/reset",
+  "GET /api/interventions",
+  "POST /api/preview",
+  "POST /api/block",
+  "POST /api/raise",
+  "POST /api/lift",
   "GET /api/reset",
   "OPTIONS /api/reset",
   "GET /other",
 ];
 
-async function admin(context = testLimiter({ rules }), options) {
-  const port = await listen(adminHandler(context.limiter, { token, ...options }));
-  const call = (line, json) => send(port, line, { json, headers: bearer(token) });
-  const budgets = async (route, json) => (await call(`POST /api/${route}`, json)).json.budgets;
-  return { ...context, port, call, budgets };
-}
+const admin = (context = testLimiter({ rules }), options) => withAdmin(context, options);
 
 const lockOut = async (limiter, address, name) => (await limiter.reserve("login", [address, name])).settle("failure");
 const isLocked = async (limiter, address, name) => !(await limiter.peek("login", [address, name])).allowed;
@@ -79,6 +78,19 @@ describe("safe by default", () => {
     });
     expect((await call("/metrics")).status).toBe(429);
     expect(await statusOf(port, "/metrics", { headers: bearer(token), localAddress: "127.0.0.2" })).toBe(200);
+  });
+
+  test("a pass from before keeps an operator in through others' guesses, and is nothing without the token", async () => {
+    const { port, call } = await admin();
+    const pass = (await call("/metrics")).headers["tidegate-pass"];
+    await atOnce(21, (i) => statusOf(port, "/metrics", { headers: bearer(i) }));
+    const statusWith = (text, passes) =>
+      statusOf(port, "/metrics", { headers: { ...bearer(text), "tidegate-pass": passes } });
+    expect([
+      await statusWith(token, `other, ${pass}`),
+      await statusWith(token, "other"),
+      await statusWith("wrong", pass),
+    ]).toEqual([200, 429, 429]);
   });
 
   test("a request that names nothing, or is malformed, resets nothing", async () => {
@@ -193,22 +205,26 @@ describe("finding and resetting", () => {
     expect(await b.budgets("inspect", {})).toEqual([]);
   });
 
-  test.skipIf(noRedis)("with Redis, any instance finds a lockout; the index expires, and shows no value", async () => {
-    const server = await startRedis();
-    const [there, here] = [redisLimiter(server.url, rules), await admin(redisLimiter(server.url, rules))];
-    await lockOut(there.limiter, "203.0.113.1", "annabelle");
-    await expect
-      .poll(() => here.budgets("inspect", { search: "Annabelle" }))
-      .toMatchObject([{ key: { ip: null, "body.username": "a***e" } }]);
-    const [index] = await server.call("keys", "*:lockouts");
-    expect(await server.call("pttl", index)).toBeGreaterThan(0);
-    expect(String(await server.call("zrange", index, 0, -1))).toMatch(/^([\w-]{22} ){3}[\w-]{22}$/);
-    expect(await here.budgets("reset", { pairs: { "body.username": "annabelle" } })).toHaveLength(1);
-    expect([await isLocked(there.limiter, "203.0.113.1", "annabelle"), await here.budgets("inspect", {})]).toEqual([
-      false,
-      [],
-    ]);
-  });
+  test.skipIf(noRedis)(
+    "with Redis, a lockout is found after its instance has gone; the index expires, and shows no value",
+    async () => {
+      const server = await startRedis();
+      const [there, here] = [redisLimiter(server.url, rules), await admin(redisLimiter(server.url, rules))];
+      await lockOut(there.limiter, "203.0.113.1", "annabelle");
+      await there.limiter.close();
+      await expect
+        .poll(() => here.budgets("inspect", { search: "Annabelle" }))
+        .toMatchObject([{ key: { ip: null, "body.username": "a***e" } }]);
+      const [index] = await server.call("keys", "*:lockouts");
+      expect(await server.call("pttl", index)).toBeGreaterThan(0);
+      expect(String(await server.call("zrange", index, 0, -1))).toMatch(/^([\w-]{22} ){3}[\w-]{22}$/);
+      expect(await here.budgets("reset", { pairs: { "body.username": "annabelle" } })).toHaveLength(1);
+      expect([await isLocked(here.limiter, "203.0.113.1", "annabelle"), await here.budgets("inspect", {})]).toEqual([
+        false,
+        [],
+      ]);
+    },
+  );
 });
 
 describe("metrics", () => {

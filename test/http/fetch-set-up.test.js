@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { rateLimit as wrap } from "../../src/adapters/fetch.ts";
 import { rateLimit } from "../../src/adapters/hono.ts";
 import { testLimiter, times } from "../support/limiter.js";
@@ -42,10 +42,11 @@ describe.for(Object.keys(ADAPTERS))("%s", (name) => {
     expect(await times(4, async () => (await send()).status)).toEqual([200, 429, 429, 429]);
   });
 
-  test("the address is not worked out unless it is asked for", async () => {
-    const ip = vi.fn(() => "203.0.113.1");
+  test("an ip function that fails breaks no rule that needs no address", async () => {
+    const ip = () => {
+      throw new Error("No address here.");
+    };
     expect((await serve({ ...once, key: [] }, (decision) => Response.json(decision), ip).send()).status).toBe(200);
-    expect(ip).not.toHaveBeenCalled();
   });
 
   describe.for(["x-middleware-next", "x-middleware-rewrite"])("as Next.js middleware that sets %s", (header) => {

@@ -1,5 +1,4 @@
 import { describe, expect, test } from "vitest";
-import { Activity } from "../../src/admin/activity.ts";
 import { Search } from "../../src/admin/search.ts";
 import { engineOf } from "../../src/limiter/create-limiter.ts";
 import { inMemory, serve } from "../support/apps/index.js";
@@ -49,13 +48,13 @@ describe.for(inMemory)("$name", (app) => {
 test("events and the console name the client of a preflight budget, whose own budget stays whole", async () => {
   const { port, limiter } = await serve(inMemory[0], rulesWith({ key: ["ip", "route"], lockout: "1h" }));
   const engine = engineOf(limiter);
-  const activity = new Activity(engine);
+  engine.instance.activity.watch();
   const denials = eventsOf(limiter, "denied");
   await times(3, () => preflight(port, { from: "203.0.113.1" }));
   const described = { ip: "203.0.113.1", route: "/a/:id", request: "preflight" };
   expect(denials.map((event) => [event.key, event.unmaskedKey()])).toEqual([[described, described]]);
 
-  const find = (query) => new Search(engine, activity, "token").find(query);
+  const find = (query) => new Search(engine, (text) => text).find(query);
   const found = await find({ search: "203.0.113.1" });
   expect(found).toHaveLength(1);
   const keys = (await find({ client: found[0].id })).map(({ claim }) => claim.key);
