@@ -1,129 +1,125 @@
 import { render, type VNode } from "preact";
-import { useEffect, useState } from "preact/hooks";
-import type { Status } from "../api.js";
-import { Clients } from "./clients.js";
-import { Refused, usePolled } from "./requests.js";
-import { Rules } from "./rules.js";
-import { StoreStatus } from "./store.js";
-import { otherThan, type Texts, textsFor } from "./texts.js";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Dashboard } from "./dashboard.js";
+import { type Go, type Place, usePlace, VIEWS } from "./place.js";
+import { keepToken, LANGUAGE_ITEM, takeLinkedToken } from "./session.js";
+import { ignoreRepeatedPresses } from "./steady.js";
+import { otherThan, TextsContext, textsFor, useTexts } from "./texts.js";
 
-const TOKEN_ITEM = "tidegate-token";
-const LANGUAGE_ITEM = "tidegate-language";
-
-/** A link may bring the token in its fragment, which no server sees. It lasts as long as the tab. */
-function takeToken(): string {
-  const linked = /^#token=(.+)/.exec(location.hash)?.[1];
-  if (linked) history.replaceState(null, "", location.pathname);
-  return linked ?? sessionStorage.getItem(TOKEN_ITEM) ?? "";
-}
-
-function SignIn({
-  t,
-  refusedWith,
-  onToken,
-}: {
-  t: Texts;
-  refusedWith: number;
-  onToken: (token: string) => void;
-}): VNode {
+function SignIn({ wasWrong, onToken }: { wasWrong: boolean; onToken: (token: string) => void }): VNode {
+  const t = useTexts();
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    input.current!.focus();
+  }, []);
   return (
-    <section>
+    <section class="sign-in">
       <form
+        class="inline"
         onSubmit={(event) => {
           event.preventDefault();
-          onToken(event.currentTarget.querySelector("input")!.value.trim());
+          onToken(input.current!.value.trim());
         }}
       >
         <label>
-          <span class="quiet">{t.token}</span>
-          <input type="password" required ref={(input) => input?.focus()} />
+          {t.token}
+          <input ref={input} type="password" required />
         </label>
         <button class="primary">{t.signIn}</button>
       </form>
-      {refusedWith > 0 && (
+      {wasWrong && (
         <p role="alert" class="notice">
-          {refusedWith === 429 ? t.tooManyGuesses : t.wrongToken}
+          {t.failures["wrong-token"]}
         </p>
       )}
     </section>
   );
 }
 
-function Dashboard({ token, t, onRefused }: { token: string; t: Texts; onRefused: (status: number) => void }): VNode {
-  const { result: status, error } = usePolled<Status>(token, "status");
-  useEffect(() => {
-    if (error instanceof Refused && [401, 429].includes(error.status)) onRefused(error.status);
-  }, [error]);
+function Tabs({ place, go }: { place: Place; go: Go }): VNode {
+  const t = useTexts();
   return (
-    <>
-      {error && !(error instanceof Refused) && (
-        <p role="alert" class="notice">
-          {t.unreachable}
-        </p>
-      )}
-      {status && (
-        <>
-          <StoreStatus store={status.store} t={t} />
-          {status.reloadError !== null && (
-            <p role="alert" class="notice">{`${t.reloadError}\n${status.reloadError}`}</p>
-          )}
-          <Clients token={token} t={t} />
-          <Rules status={status} t={t} />
-        </>
-      )}
-    </>
+    <nav>
+      {VIEWS.map((view) => (
+        <a
+          key={view}
+          href={`#${view}`}
+          aria-current={view === place.view ? "page" : undefined}
+          onClick={(event) => {
+            if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+            event.preventDefault();
+            go(view);
+          }}
+        >
+          {t.views[view]}
+        </a>
+      ))}
+    </nav>
   );
 }
 
 function Console(): VNode {
   const [t, setTexts] = useState(() => textsFor(localStorage.getItem(LANGUAGE_ITEM) ?? navigator.language));
-  const [token, setToken] = useState(takeToken);
-  const [refusedWith, setRefusedWith] = useState(0);
-  useEffect(() => {
-    sessionStorage.setItem(TOKEN_ITEM, token);
-  }, [token]);
+  const [token, setToken] = useState(takeLinkedToken);
+  const [wasWrong, setWasWrong] = useState(false);
+  const [place, go] = usePlace();
   useEffect(() => {
     document.documentElement.lang = t.tag;
   }, [t]);
   useEffect(() => {
     addEventListener("hashchange", () => {
-      setToken(takeToken());
+      setToken(takeLinkedToken());
     });
   }, []);
 
-  const signOut = (status: number): void => {
-    setRefusedWith(status);
-    setToken("");
+  const changeToken = (next: string, becauseWrong = false): void => {
+    keepToken(next);
+    setToken(next);
+    setWasWrong(becauseWrong);
   };
   const switchLanguage = (): void => {
     localStorage.setItem(LANGUAGE_ITEM, otherThan(t).tag);
     setTexts(otherThan(t));
   };
   return (
-    <main>
+    <TextsContext.Provider value={t}>
       <header>
         <h1>Tidegate</h1>
-        <button type="button" lang={otherThan(t).tag} onClick={switchLanguage}>
-          {t.otherLanguage}
-        </button>
-        {token && (
-          <button
-            type="button"
-            onClick={() => {
-              signOut(0);
-            }}
-          >
-            {t.signOut}
+        {token && <Tabs place={place} go={go} />}
+        <div class="actions">
+          <button type="button" class="link" lang={otherThan(t).tag} onClick={switchLanguage}>
+            {t.otherLanguage}
           </button>
-        )}
+          {token && (
+            <button
+              type="button"
+              class="link"
+              onClick={() => {
+                changeToken("");
+              }}
+            >
+              {t.signOut}
+            </button>
+          )}
+        </div>
       </header>
-      {token ? (
-        <Dashboard token={token} t={t} onRefused={signOut} />
-      ) : (
-        <SignIn t={t} refusedWith={refusedWith} onToken={setToken} />
-      )}
-    </main>
+      <main>
+        {token ? (
+          <Dashboard
+            key={token}
+            place={place}
+            go={go}
+            onWrongToken={() => {
+              changeToken("", true);
+            }}
+          />
+        ) : (
+          <SignIn wasWrong={wasWrong} onToken={changeToken} />
+        )}
+      </main>
+    </TextsContext.Provider>
   );
 }
 
+ignoreRepeatedPresses();
 render(<Console />, document.body.appendChild(document.createElement("div")));

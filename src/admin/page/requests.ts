@@ -1,56 +1,40 @@
-import { useEffect, useState } from "preact/hooks";
+import { PASS_HEADER } from "../api.js";
+import { keepPass, keptPasses, keptToken } from "./session.js";
 
-const POLL_MS = 2000;
 const TIMEOUT_MS = 10_000;
 
-export class Refused extends Error {
+const FAILURE_BY_STATUS: Record<number, Failure["kind"]> = { 400: "bad-input", 409: "needs-force", 503: "store-away" };
+
+export class Failure extends Error {
   constructor(
-    readonly status: number,
-    message: string,
+    readonly kind: "no-contact" | "wrong-token" | "must-wait" | "bad-input" | "needs-force" | "store-away" | "other",
+    /** The service's own words, in English. */
+    message = "",
   ) {
     super(message);
   }
 }
 
-/** Calls the API beside this page, wherever that is mounted. */
-export async function call<Result>(token: string, route: string, body?: object): Promise<Result> {
+/** Calls the API beside this page, wherever that is mounted. It rejects only with a `Failure`. */
+export async function call<Result>(route: string, body?: object): Promise<Result> {
+  const loseContact = (): never => {
+    throw new Failure("no-contact");
+  };
   const response = await fetch(`${location.origin}${location.pathname.replace(/\/?$/, "/")}api/${route}`, {
     method: body ? "POST" : "GET",
-    headers: { Authorization: `Bearer ${token.replace(/[^!-~]/g, "?")}`, "Content-Type": "application/json" },
+    headers: {
+      Authorization: `Bearer ${keptToken().replace(/[^!-~]/g, "?")}`,
+      [PASS_HEADER]: keptPasses(),
+      "Content-Type": "application/json",
+    },
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(TIMEOUT_MS),
-  });
-  const result = (await response.json()) as Result & { message: string };
-  if (!response.ok) throw new Refused(response.status, result.message);
+  }).catch(loseContact);
+  if (response.status === 401) throw new Failure("wrong-token");
+  if (response.status === 429) throw new Failure("must-wait");
+  // An answer without a pass is a proxy's, however much it looks like the service's.
+  keepPass(response.headers.get(PASS_HEADER) ?? loseContact());
+  const result = (await response.json().catch(loseContact)) as Result & { message: string };
+  if (!response.ok) throw new Failure(FAILURE_BY_STATUS[response.status] ?? "other", result.message);
   return result;
-}
-
-/** Keeps calling while the page is visible. A new `body` object asks again at once. */
-
-export function usePolled<Result>(token: string, route: string, body?: object): { result?: Result; error?: Error } {
-  const [state, setState] = useState<{ asked?: string; result?: Result; error?: Error }>({});
-  const asked = JSON.stringify([route, body]);
-  useEffect(() => {
-    const stopped = new AbortController();
-    let timer: number;
-    const poll = async (isFirst: boolean): Promise<void> => {
-      const next =
-        isFirst || !document.hidden
-          ? await call<Result>(token, route, body).then(
-              (result) => ({ result, error: undefined }),
-              (error: unknown) => ({ error: error as Error }),
-            )
-          : {};
-      if (stopped.signal.aborted) return;
-      setState((before) => ({ ...(before.asked === asked && before), ...next, asked }));
-      timer = window.setTimeout(() => void poll(false), POLL_MS);
-    };
-    void poll(true);
-    return () => {
-      stopped.abort();
-      clearTimeout(timer);
-    };
-  }, [token, route, body]);
-  // The answer to an earlier question would be about someone else.
-  return state.asked === asked ? state : {};
 }

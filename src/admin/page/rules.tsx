@@ -2,8 +2,10 @@ import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import type uPlot from "uplot";
 import { drawChart } from "../../page/chart.js";
-import type { RuleStatus, Status } from "../api.js";
-import type { Texts } from "./texts.js";
+import type { OverrideStatus, RuleStatus } from "../api.js";
+import { useDesk } from "./context.js";
+import { Card, dotted, sum } from "./parts.js";
+import { useTexts } from "./texts.js";
 
 function Chart({ data, label }: { data: uPlot.AlignedData; label: string }): VNode {
   const element = useRef<HTMLDivElement>(null);
@@ -16,52 +18,80 @@ function Chart({ data, label }: { data: uPlot.AlignedData; label: string }): VNo
   return <div ref={element} role="img" aria-label={label} />;
 }
 
-function RuleCard({ rule, status, t }: { rule: RuleStatus; status: Status; t: Texts }): VNode {
-  const { allowed, denied } = rule;
-  const total = (counts: number[]): string => counts.reduce((sum, count) => sum + count, 0).toLocaleString(t.tag);
-  const times = allowed.map((_, i) => (status.now - (allowed.length - 1 - i) * status.stepMs) / 1000);
-  const details = [
-    rule.manual ? t.byName : (rule.match ?? t.everyRequest),
+function Override({ override }: { override: OverrideStatus }): VNode {
+  const t = useTexts();
+  const { match, limit, burst, cost, until } = override;
+  const terms = dotted([
+    limit !== null && t.overrideLimit(limit),
+    burst !== null && t.burst(burst),
+    cost !== null && t.cost(cost),
+    until !== null && t.until(until),
+  ]);
+  return (
+    <li>
+      <span class="quiet">{t.matcher(match)} →</span> {terms}
+    </li>
+  );
+}
+
+function RuleCard({ rule }: { rule: RuleStatus }): VNode {
+  const t = useTexts();
+  const { now, stepMs } = useDesk().status;
+  const { allowed, denied, overrides, firstOverrides } = rule;
+  const times = allowed.map((_, i) => (now - (allowed.length - 1 - i) * stepMs) / 1000);
+  const details = dotted([
+    rule.manual ? t.byName : rule.match === null ? t.everyRequest : t.matcher(rule.match),
     rule.algorithm,
+    rule.burst !== null && t.burst(rule.burst),
+    rule.cost !== 1 && t.cost(rule.cost),
     rule.lockout && t.lockout(rule.lockout),
     rule.wait && t.wait(rule.wait),
-    rule.overrides > 0 && t.overrides(rule.overrides),
-    rule.shadow && t.shadow,
-  ];
+  ]);
   return (
     <article>
-      <h3>{rule.name}</h3>
+      <h3>
+        {rule.name} {rule.shadow && <span class="badge">{t.shadow}</span>}
+      </h3>
       <p>{t.limit(rule)}</p>
-      <p class="quiet">{details.filter(Boolean).join(" · ")}</p>
+      <p class="quiet">{details}</p>
+      <ul class="overrides">
+        {firstOverrides.map((override, i) => (
+          <Override key={i} override={override} />
+        ))}
+        {overrides > firstOverrides.length && (
+          <li class="quiet">{t.moreOverrides(overrides - firstOverrides.length)}</li>
+        )}
+      </ul>
       {allowed.length === 0 ? (
-        <p class="quiet empty">{t.noTraffic}</p>
+        <p class="quiet totals">{t.noTraffic}</p>
       ) : (
         <>
           <p class="totals">
             <span class="allowed">
-              {t.allowed} {total(allowed)}
+              {t.allowed} {t.count(sum(allowed))}
             </span>{" "}
             <span class="denied">
-              {rule.shadow ? t.wouldDeny : t.denied} {total(denied)}
+              {rule.shadow ? t.wouldDeny : t.denied} {t.count(sum(denied))}
             </span>
           </p>
-          <Chart data={[times, allowed, denied]} label={`${rule.name}: ${t.chartsNote}`} />
+          <Chart data={[times, allowed, denied]} label={`${rule.name}: ${t.chartsNote(stepMs)}`} />
         </>
       )}
     </article>
   );
 }
 
-export function Rules({ status, t }: { status: Status; t: Texts }): VNode {
+export function Rules(): VNode {
+  const t = useTexts();
+  const { rules, instances, stepMs } = useDesk().status;
+  const own = instances.find(({ isThis }) => isThis);
   return (
-    <section>
-      <h2>{t.rules}</h2>
-      <p class="quiet">{t.chartsNote}</p>
+    <Card title={t.rules} note={dotted([t.chartsNote(stepMs), own && t.rulesHash(own.rulesHash)])}>
       <div class="rules">
-        {status.rules.map((rule) => (
-          <RuleCard key={rule.name} rule={rule} status={status} t={t} />
+        {rules.map((rule) => (
+          <RuleCard key={rule.name} rule={rule} />
         ))}
       </div>
-    </section>
+    </Card>
   );
 }

@@ -1,0 +1,133 @@
+import type { VNode } from "preact";
+import { useEffect, useRef, useState } from "preact/hooks";
+import type { BlockRequest, HeavyClient, Preview, Signed, Status, Whom } from "../api.js";
+import { useDesk } from "./context.js";
+import { Confirmation, LengthField } from "./dialog.js";
+import { FailureNote } from "./parts.js";
+import { call, type Failure } from "./requests.js";
+import { useTexts } from "./texts.js";
+import { clientOfHeavy, nameOf, Who } from "./who.js";
+
+const DEFAULT_LENGTH_MS = 3_600_000;
+
+/** With neither a preview nor a failure, it is under way. */
+interface Check {
+  preview?: Preview;
+  failure?: Failure;
+}
+
+function attributesIn({ rules }: Status): string[] {
+  return [...new Set(["ip", ...rules.flatMap(({ key }) => key), "header.user-agent", "path"])];
+}
+
+function Reach({ preview }: { preview: Preview }): VNode {
+  const t = useTexts();
+  const { requests, of, recentMs, unknown, missing, risks } = preview;
+  return (
+    <>
+      <p>
+        {unknown.length > 0 ? t.reachUnknown(unknown) : t.wouldHit(requests, of, recentMs)}{" "}
+        {missing > 0 && t.missing(missing)}
+      </p>
+      {risks.length > 0 && (
+        <div class="notice">
+          {[...new Set(risks.map(({ kind }) => kind))].map((kind) => (
+            <p key={kind}>{t.risks[kind]}</p>
+          ))}
+          <label class="tick">
+            <input type="checkbox" required /> {t.blockAnyway}
+          </label>
+        </div>
+      )}
+    </>
+  );
+}
+
+/** Blocks one of the heaviest clients or, with none given, a value that the operator types. */
+export function BlockDialog({ heavy }: { heavy?: HeavyClient }): VNode {
+  const t = useTexts();
+  const { status } = useDesk();
+  const [typed, setTyped] = useState({ attribute: "ip", value: "" });
+  const [lengthMs, setLengthMs] = useState(DEFAULT_LENGTH_MS);
+  const [check, setCheck] = useState<Check>();
+  const latestCheck = useRef<Check>(null);
+  const whom: Whom = heavy ? { heavy: heavy.id } : { match: { [typed.attribute]: typed.value } };
+  const preview = check?.preview;
+
+  const runCheck = async (): Promise<void> => {
+    const started = (latestCheck.current = {});
+    setCheck(started);
+    const outcome = await call<Preview>("preview", whom).then(
+      (result) => ({ preview: result }),
+      (failure: unknown) => ({ failure: failure as Failure }),
+    );
+    if (latestCheck.current === started) setCheck(outcome);
+  };
+  useEffect(() => {
+    if (heavy) void runCheck();
+  }, []);
+  const edit = (change: Partial<typeof typed>): void => {
+    latestCheck.current = null;
+    setCheck(undefined);
+    setTyped({ ...typed, ...change });
+  };
+
+  const block = async (signed: Signed): Promise<string> => {
+    const { risks, match } = preview!;
+    // With risks, the form is not sent until their box is ticked.
+    const request: BlockRequest = { ...whom, ...signed, for: `${lengthMs}ms`, force: risks.length > 0 };
+    await call("block", request).catch((failure: unknown) => {
+      if ((failure as Failure).kind === "needs-force") void runCheck();
+      throw failure;
+    });
+    return t.didBlock(nameOf({ key: match, id: heavy?.id }, t), lengthMs);
+  };
+
+  return (
+    <Confirmation
+      title={heavy ? t.blockTitle : t.blockTyped}
+      verb={t.kinds.block}
+      isGrave
+      act={block}
+      first={preview ? undefined : { verb: t.check, run: () => void runCheck() }}
+    >
+      {heavy ? (
+        <Who client={clientOfHeavy(heavy)} />
+      ) : (
+        <div class="pair">
+          <label>
+            {t.attribute}
+            <select
+              onChange={({ currentTarget }) => {
+                edit({ attribute: currentTarget.value });
+              }}
+            >
+              {attributesIn(status).map((name) => (
+                <option key={name}>{name}</option>
+              ))}
+            </select>
+          </label>
+          <label>
+            {t.value}
+            <input
+              required
+              autofocus
+              autocomplete="off"
+              autocapitalize="off"
+              placeholder={typed.attribute === "ip" ? "203.0.113.0/24" : ""}
+              onInput={({ currentTarget }) => {
+                edit({ value: currentTarget.value });
+              }}
+            />
+          </label>
+        </div>
+      )}
+      <div class="reach" aria-live="polite">
+        {preview && <Reach preview={preview} />}
+        {check?.failure && <FailureNote failure={check.failure} />}
+        {!preview && !check?.failure && <p class="quiet">{check ? t.checking : t.checkFirst}</p>}
+      </div>
+      <LengthField ms={lengthMs} onChange={setLengthMs} />
+    </Confirmation>
+  );
+}

@@ -1,0 +1,129 @@
+import type { VNode } from "preact";
+import { useLayoutEffect, useRef } from "preact/hooks";
+import type { Findings, Query } from "../api.js";
+import { BudgetRow } from "./budget.js";
+import { useDesk } from "./context.js";
+import { InterventionRow } from "./interventions.js";
+import { Card, DialogButton, FailureNote, Rows } from "./parts.js";
+import type { Answer } from "./polling.js";
+import { RaiseDialog } from "./raise-dialog.js";
+import { useTexts } from "./texts.js";
+
+const isAboutOne = ({ search, client }: Query): boolean => (search ?? client) !== undefined;
+
+function SearchForm({ query }: { query: Query }): VNode {
+  const t = useTexts();
+  const { go } = useDesk();
+  const input = useRef<HTMLInputElement>(null);
+  useLayoutEffect(() => {
+    input.current!.value = query.search ?? "";
+  }, [query]);
+  useLayoutEffect(() => {
+    input.current!.focus();
+  }, []);
+  return (
+    <form
+      role="search"
+      class="inline"
+      onSubmit={(event) => {
+        event.preventDefault();
+        const search = input.current!.value.trim();
+        go("customers", search ? { search } : {});
+      }}
+    >
+      <label>
+        {t.searchLabel}
+        <input
+          ref={input}
+          type="search"
+          autocomplete="off"
+          autocapitalize="off"
+          spellcheck={false}
+          onInput={({ currentTarget }) => {
+            if (currentTarget.value === "" && query.search) go("customers");
+          }}
+        />
+      </label>
+      <button class="primary">{t.search}</button>
+    </form>
+  );
+}
+
+/** The answer to "why can I not get in?", in one line. */
+function Verdict({ findings, query }: { findings: Findings; query: Query }): VNode {
+  const t = useTexts();
+  const { budgets, interventions, degraded, missing } = findings;
+  if (budgets.length + interventions.length === 0 && !degraded) {
+    return <p class="verdict">{query.client ? t.noLongerListed : query.search ? t.notFound : t.nobody}</p>;
+  }
+  if (!isAboutOne(query)) return <></>;
+  const causes = new Set([
+    ...interventions.filter(({ kind }) => kind === "block").map(() => t.aBlock),
+    ...budgets.filter(({ isStopping }) => isStopping).map(({ rule }) => rule),
+  ]);
+  if (causes.size > 0) return <p class="verdict denied">{t.stoppedBy([...causes])}</p>;
+  const isSure = !degraded && missing === 0 && budgets.every(({ isStopping }) => isStopping !== null);
+  return <p class="verdict">{isSure ? t.notStopped : t.maybeStopped}</p>;
+}
+
+function Found({ findings, query, readAt }: { findings: Findings; query: Query; readAt: number }): VNode {
+  const t = useTexts();
+  const { rules } = useDesk().status;
+  const { budgets, interventions, degraded, missing, truncated } = findings;
+  const stoppingFirst = budgets.toSorted((a, b) => Number(!a.isStopping) - Number(!b.isStopping));
+  const raisable = rules.filter(({ key }) => key.length === 1);
+  return (
+    <>
+      <div aria-live="polite">
+        <Verdict findings={findings} query={query} />
+      </div>
+      {degraded && <p class="notice">{t.unknownUsage}</p>}
+      {missing > 0 && <p class="notice">{t.missing(missing)}</p>}
+      <Rows first={5} kind="interventions">
+        {(isAboutOne(query) ? interventions : []).map((intervention) => (
+          <InterventionRow key={intervention.id} intervention={intervention} />
+        ))}
+      </Rows>
+      <Rows first={20} kind="budgets">
+        {stoppingFirst.map((budget) => (
+          <BudgetRow key={budget.id} budget={budget} query={query} readAt={readAt} />
+        ))}
+      </Rows>
+      {truncated && <p class="quiet">{t.truncated}</p>}
+      {query.search && raisable.length > 0 && (
+        <DialogButton label={t.raiseOther} dialog={<RaiseDialog query={query} rules={raisable} />} />
+      )}
+    </>
+  );
+}
+
+/** For support: one search, and all that is known of that customer. */
+export function Customers({
+  query,
+  answer,
+}: {
+  query: Query;
+  answer: Answer<Findings> & { refresh: () => unknown };
+}): VNode {
+  const t = useTexts();
+  const { result, at, failure, refresh } = answer;
+  const tools = (
+    <span class="quiet">
+      {at !== undefined && t.checkedAt(at)}{" "}
+      <button type="button" class="link" onClick={refresh}>
+        {t.refresh}
+      </button>
+    </span>
+  );
+  return (
+    <>
+      <section>
+        <SearchForm query={query} />
+      </section>
+      <Card title={isAboutOne(query) ? t.customer : t.latest} tools={tools}>
+        {failure && <FailureNote failure={failure} />}
+        {result ? <Found findings={result} query={query} readAt={at!} /> : !failure && <p class="quiet">{t.loading}</p>}
+      </Card>
+    </>
+  );
+}

@@ -1,0 +1,90 @@
+import type { VNode } from "preact";
+import { useEffect, useMemo, useState } from "preact/hooks";
+import type { Findings, Status } from "../api.js";
+import { type Desk, DeskContext } from "./context.js";
+import { Customers } from "./customers.js";
+import { HealthBar } from "./health.js";
+import { FailureNote } from "./parts.js";
+import type { Go, Place } from "./place.js";
+import { type Question, usePolled } from "./polling.js";
+import { Rules } from "./rules.js";
+import { mayBeAiming } from "./steady.js";
+import { useTexts } from "./texts.js";
+import { Traffic } from "./traffic.js";
+
+const STATUS: Question = { route: "status", everyMs: 2000 };
+/** A look-up asks every instance, so it is repeated only often enough to keep its times true. */
+const LOOK_UP_EVERY_MS = 30_000;
+const NOTICE_MS = 15_000;
+
+/** What was last done. It floats, so that it moves no row. */
+function Notice({ notice, onEnd }: { notice: { text: string } | undefined; onEnd: () => void }): VNode {
+  useEffect(() => {
+    const timer = setTimeout(onEnd, NOTICE_MS);
+    return () => {
+      clearTimeout(timer);
+    };
+  }, [notice]);
+  return (
+    <p role="status" class={notice && "toast"} onClick={onEnd}>
+      {notice?.text}
+    </p>
+  );
+}
+
+export function Dashboard({ place, go, onWrongToken }: { place: Place; go: Go; onWrongToken: () => void }): VNode {
+  const t = useTexts();
+  const { view, query } = place;
+  const { result: status, failure, refresh } = usePolled<Status>(STATUS);
+  const lookUp = useMemo(
+    () =>
+      view === "customers"
+        ? { route: "inspect", body: query, everyMs: LOOK_UP_EVERY_MS, isPaused: mayBeAiming }
+        : undefined,
+    [place],
+  );
+  const findings = usePolled<Findings>(lookUp);
+  const [dialog, showDialog] = useState<VNode>();
+  const [notice, setNotice] = useState<{ text: string }>();
+  const [actionsDone, setActionsDone] = useState(0);
+  const isInContact = !failure && status?.store.error === null;
+
+  useEffect(() => {
+    if (failure?.kind === "wrong-token") onWrongToken();
+  }, [failure]);
+  useEffect(() => document.querySelector("dialog")?.close(), [place]);
+  useEffect(() => {
+    if (isInContact && (findings.failure ?? findings.result?.degraded)) void findings.refresh();
+  }, [isInContact]);
+
+  if (!status) return failure ? <FailureNote failure={failure} /> : <p class="quiet">{t.loading}</p>;
+  const desk: Desk = {
+    status,
+    isInContact,
+    actionsDone,
+    go,
+    showDialog,
+    notify: (text) => {
+      setNotice({ text });
+    },
+    catchUp: async () => {
+      await Promise.all([refresh(), findings.refresh()]);
+      setActionsDone((count) => count + 1);
+    },
+  };
+  return (
+    <DeskContext.Provider value={desk}>
+      <HealthBar failure={failure} />
+      {view === "traffic" && <Traffic />}
+      {view === "customers" && <Customers query={query} answer={findings} />}
+      {view === "rules" && <Rules />}
+      {dialog}
+      <Notice
+        notice={notice}
+        onEnd={() => {
+          setNotice(undefined);
+        }}
+      />
+    </DeskContext.Provider>
+  );
+}

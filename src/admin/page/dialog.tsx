@@ -1,0 +1,142 @@
+import type { ComponentChildren, RefObject, VNode } from "preact";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { Signed } from "../api.js";
+import { useDesk } from "./context.js";
+import { FailureNote } from "./parts.js";
+import type { Failure } from "./requests.js";
+import { NAME_ITEM } from "./session.js";
+import { useTexts } from "./texts.js";
+
+const HOUR_MS = 3_600_000;
+const LENGTHS_IN_HOURS = [0.25, 1, 6, 24, 7 * 24, 30 * 24];
+
+interface DialogProps {
+  title: string;
+  element: RefObject<HTMLDialogElement | null>;
+  children: ComponentChildren;
+}
+
+/** Opens with the focus on its title, where a stray Enter does nothing, unless a field has `autofocus`. */
+export function Dialog({ title, element, children }: DialogProps): VNode {
+  const { showDialog } = useDesk();
+  const [opener] = useState(document.activeElement);
+  const [heading] = useState(opener?.closest("section")?.querySelector("h2"));
+  useLayoutEffect(() => {
+    element.current!.showModal();
+  }, []);
+  const onClose = (): void => {
+    showDialog();
+    // The browser gives the focus back to the opener, but the action may have removed that.
+    if (!opener?.isConnected) heading?.focus();
+  };
+  return (
+    <dialog ref={element} aria-labelledby="dialog-title" onClose={onClose}>
+      <h2 id="dialog-title" tabIndex={-1}>
+        {title}
+      </h2>
+      {children}
+    </dialog>
+  );
+}
+
+export function LengthField({ ms, onChange }: { ms: number; onChange: (ms: number) => void }): VNode {
+  const t = useTexts();
+  return (
+    <label>
+      {t.howLong}
+      <select
+        value={ms}
+        onChange={({ currentTarget }) => {
+          onChange(Number(currentTarget.value));
+        }}
+      >
+        {LENGTHS_IN_HOURS.map((hours) => (
+          <option key={hours} value={hours * HOUR_MS}>
+            {t.span(hours * HOUR_MS)}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+interface ConfirmationProps {
+  title: string;
+  /** On the button that goes ahead. */
+  verb: string;
+  isGrave?: boolean;
+  /** Does it, and gives the notice. */
+  act: (signed: Signed) => Promise<string>;
+  /** A step that must come first. While it is given, the button does that. */
+  first?: { verb: string; run: () => void } | undefined;
+  children: ComponentChildren;
+}
+
+/** Asks why and who, acts once, and stays open to say so if that fails. */
+export function Confirmation({ title, verb, isGrave, act, first, children }: ConfirmationProps): VNode {
+  const t = useTexts();
+  const { isInContact, notify, catchUp } = useDesk();
+  const element = useRef<HTMLDialogElement>(null);
+  const [isBusy, setBusy] = useState(false);
+  const [failure, setFailure] = useState<Failure>();
+  useEffect(() => {
+    if (isInContact) setFailure((last) => (last?.kind === "store-away" ? undefined : last));
+  }, [isInContact]);
+
+  const goAhead = async (fields: FormData): Promise<void> => {
+    const [reason, by] = [fields.get("reason") as string, fields.get("by") as string];
+    localStorage.setItem(NAME_ITEM, by);
+    setBusy(true);
+    setFailure(undefined);
+    try {
+      const notice = await act({ reason, by });
+      // Rows move now, while the dialog still covers them.
+      await catchUp();
+      notify(notice);
+      requestAnimationFrame(() => element.current?.close());
+    } catch (error) {
+      const { kind } = error as Failure;
+      if (!element.current?.open)
+        notify(kind === "no-contact" ? t.unconfirmed : `${t.failed(verb)} ${t.failures[kind]}`);
+      setFailure(error as Failure);
+      setBusy(false);
+    }
+  };
+
+  return (
+    <Dialog title={title} element={element}>
+      <form
+        onSubmit={(event) => {
+          event.preventDefault();
+          if (first) first.run();
+          else if (!isBusy) void goAhead(new FormData(event.currentTarget));
+        }}
+      >
+        {children}
+        <label>
+          {t.why}
+          <input name="reason" maxLength={500} autocomplete="off" />
+        </label>
+        <label>
+          {t.yourName}
+          <input name="by" maxLength={100} defaultValue={localStorage.getItem(NAME_ITEM) ?? ""} />
+        </label>
+        {failure?.kind === "no-contact" ? (
+          <p role="alert" class="notice">
+            {t.unconfirmed}
+          </p>
+        ) : (
+          failure && <FailureNote lead={t.failed(verb)} failure={failure} />
+        )}
+        <div class="actions">
+          <button type="button" onClick={() => element.current?.close()}>
+            {t.cancel}
+          </button>
+          <button class={isGrave && !first ? "primary grave" : "primary"} aria-disabled={isBusy}>
+            {first?.verb ?? verb}
+          </button>
+        </div>
+      </form>
+    </Dialog>
+  );
+}

@@ -1,0 +1,35 @@
+import type { VNode } from "preact";
+import type { Budget, Findings, Query, ResetRequest, Signed } from "../api.js";
+import { useDesk } from "./context.js";
+import { Confirmation } from "./dialog.js";
+import { call } from "./requests.js";
+import { useTexts } from "./texts.js";
+import { nameOf, Who } from "./who.js";
+
+export function ResetDialog({ query, budget }: { query: Query; budget: Budget }): VNode {
+  const t = useTexts();
+  const { go } = useDesk();
+  const { id, rule, usage, lockedForMs } = budget;
+
+  const reset = async (signed: Signed): Promise<string> => {
+    const request: ResetRequest = { ...query, ...signed, only: id };
+    const [cleared] = (await call<Findings>("reset", request)).budgets;
+    // The view of one client hangs on this budget, which a reset forgets.
+    if (query.client === id) go("customers");
+    if (!cleared) return t.nothingToReset(nameOf(budget, t));
+    return t.didReset(nameOf(budget, t), rule, cleared.usage ? t.gaveBack(cleared.usage.used) : t.lockoutEnded);
+  };
+
+  return (
+    <Confirmation title={t.resetTitle} verb={t.kinds.reset} act={reset}>
+      <Who client={budget} />
+      <p>
+        {lockedForMs > 0
+          ? t.willUnlock(rule, lockedForMs)
+          : usage
+            ? t.willGiveBack(rule, usage.used)
+            : t.willClear(rule)}
+      </p>
+    </Confirmation>
+  );
+}

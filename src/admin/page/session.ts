@@ -1,0 +1,38 @@
+// What the browser keeps: the token for as long as the tab, and the operator's preferences for good.
+
+const TOKEN_ITEM = "tidegate-token";
+const PASSES_ITEM = "tidegate-passes";
+const MAX_PASSES = 64;
+
+export const NAME_ITEM = "tidegate-name";
+export const LANGUAGE_ITEM = "tidegate-language";
+
+export function keptToken(): string {
+  return sessionStorage.getItem(TOKEN_ITEM) ?? "";
+}
+
+/** An empty one signs out. */
+export function keepToken(token: string): void {
+  if (token !== keptToken()) sessionStorage.removeItem(PASSES_ITEM);
+  sessionStorage.setItem(TOKEN_ITEM, token);
+}
+
+/** A link may bring the token in its fragment, which no server sees. */
+export function takeLinkedToken(): string {
+  const linked = /^#token=(.+)/.exec(location.hash)?.[1];
+  if (linked) {
+    history.replaceState(null, "", location.pathname);
+    keepToken(linked);
+  }
+  return keptToken();
+}
+
+/** One from each instance that has accepted the token, the latest first, as the header takes them. */
+export function keptPasses(): string {
+  return sessionStorage.getItem(PASSES_ITEM) ?? "";
+}
+
+export function keepPass(pass: string): void {
+  const passes = new Set([pass, ...keptPasses().split(",").filter(Boolean)]);
+  sessionStorage.setItem(PASSES_ITEM, [...passes].slice(0, MAX_PASSES).join(","));
+}
