@@ -80,7 +80,7 @@ export function BudgetRow({ budget, query, readAt }: BudgetProps): VNode {
           </button>
         )}
         <DialogButton label={t.kinds.reset} about={about} dialog={<ResetDialog query={query} budget={budget} />} />
-        {rule && namesClient && !budget.isUnlimited && (
+        {rule && namesClient && !budget.isUnlimited && budget.lockedForMs === 0 && (
           <DialogButton
             label={t.kinds.raise}
             about={about}

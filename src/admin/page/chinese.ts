@@ -1,7 +1,11 @@
 import type { Texts } from "./english.js";
 import { formatsFor } from "./formats.js";
 
-const { count, span, clock, date } = formatsFor("zh-CN");
+const { count, span: unspaced, clock, date } = formatsFor("zh-CN");
+const span = (ms: number): string =>
+  unspaced(ms)
+    .replace(/[\d,]+/g, " $& ")
+    .trim();
 const limitOf = (limit: number | string): string =>
   typeof limit === "number" ? count(limit) : limit === "unlimited" ? "不限" : limit;
 
@@ -41,6 +45,7 @@ export const chinese: Texts = {
     "bad-input": "输入未被接受。",
     "needs-force": "流量已变化，这次封禁现在有风险。",
     "store-away": "存储不可用，请在恢复后重试。",
+    "not-stored": "存储不可用，目前只在本实例生效；存储恢复后本实例会再次尝试。",
     other: "服务报告了错误。",
   },
 

@@ -54,7 +54,9 @@ export function Dashboard({ place, go, onWrongToken }: { place: Place; go: Go; o
   }, [failure]);
   useEffect(() => document.querySelector("dialog")?.close(), [place]);
   useEffect(() => {
-    if (isInContact && (findings.failure ?? findings.result?.degraded)) void findings.refresh();
+    const { result } = findings;
+    const isRetryDue = result ? result.degraded && !mayBeAiming() : findings.failure;
+    if (isInContact && isRetryDue) void findings.refresh();
   }, [isInContact]);
 
   if (!status) return failure ? <FailureNote failure={failure} /> : <p class="quiet">{t.loading}</p>;

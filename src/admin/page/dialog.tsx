@@ -80,7 +80,8 @@ export function Confirmation({ title, verb, isGrave, act, first, children }: Con
   const [isBusy, setBusy] = useState(false);
   const [failure, setFailure] = useState<Failure>();
   useEffect(() => {
-    if (isInContact) setFailure((last) => (last?.kind === "store-away" ? undefined : last));
+    if (isInContact)
+      setFailure((last) => (last?.kind === "store-away" || last?.kind === "not-stored" ? undefined : last));
   }, [isInContact]);
 
   const goAhead = async (fields: FormData): Promise<void> => {

@@ -29,6 +29,7 @@ export const english = {
     "bad-input": "That was not accepted.",
     "needs-force": "The traffic has changed, and the block now has risks.",
     "store-away": "The store is away. Try again when it is back.",
+    "not-stored": "The store is away, so it holds on this instance only, which will try again when the store is back.",
     other: "The service reports an error.",
   },
 

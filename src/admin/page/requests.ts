@@ -7,7 +7,8 @@ const FAILURE_BY_STATUS: Record<number, Failure["kind"]> = { 400: "bad-input", 4
 
 export class Failure extends Error {
   constructor(
-    readonly kind: "no-contact" | "wrong-token" | "must-wait" | "bad-input" | "needs-force" | "store-away" | "other",
+    readonly kind:
+      "no-contact" | "wrong-token" | "must-wait" | "bad-input" | "needs-force" | "store-away" | "not-stored" | "other",
     /** The service's own words, in English. */
     message = "",
   ) {

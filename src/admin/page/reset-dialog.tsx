@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import type { Budget, Findings, Query, ResetRequest, Signed } from "../api.js";
 import { useDesk } from "./context.js";
 import { Confirmation } from "./dialog.js";
-import { call } from "./requests.js";
+import { call, Failure } from "./requests.js";
 import { useTexts } from "./texts.js";
 import { nameOf, Who } from "./who.js";
 
@@ -13,7 +13,9 @@ export function ResetDialog({ query, budget }: { query: Query; budget: Budget })
 
   const reset = async (signed: Signed): Promise<string> => {
     const request: ResetRequest = { ...query, ...signed, only: id };
-    const [cleared] = (await call<Findings>("reset", request)).budgets;
+    const { budgets, degraded } = await call<Findings>("reset", request);
+    if (degraded) throw new Failure("not-stored");
+    const [cleared] = budgets;
     // The view of one client hangs on this budget, which a reset forgets.
     if (query.client === id) go("customers");
     if (!cleared) return t.nothingToReset(nameOf(budget, t));
