@@ -51,9 +51,10 @@ describe.skipIf(noBrowser)("the console, while rows change", () => {
   });
 
   test("the keyboard stays on its client, and a held Enter confirms nothing", async () => {
-    const { page, dialog, tabTo, upset, blocked, confirm } = await twoClients();
+    const { page, dialog, tabTo, upset, blocked, confirm, order } = await twoClients();
     await tabTo(page.getByRole("button", { name: `Block ip ${FIRST}` }));
     await upset();
+    expect(await order()).toBe(`${FIRST} ${SECOND}`);
     await page.keyboard.down("Enter");
     await tabTo(dialog.getByRole("button", { name: "Block" }));
     await times(3, () => page.keyboard.down("Enter"));

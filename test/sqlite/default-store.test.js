@@ -176,9 +176,13 @@ test.skipIf(noBrowser)("so does the console, in both languages", async () => {
   const { adminPort } = await serveWithNoFile();
   const { page } = await newPage();
   await page.goto(`http://127.0.0.1:${adminPort}/#token=a-token`);
+  await page.getByText("Limits may not be exact").waitFor();
+  await page.getByRole("button", { name: "Details" }).click();
   await page.getByText("The store is memory, because no SQLite file could be had.").waitFor();
-  expect(await page.getByRole("alert").innerText()).toMatch(/^Limits may not be exact: .*ENOTDIR/);
+  expect(await page.getByRole("dialog").innerText()).toMatch(/Limits may not be exact\s+.*ENOTDIR/);
+  await page.keyboard.press("Escape");
   await page.getByText("中文").click();
+  await page.getByRole("button", { name: "详情" }).click();
   await page.getByText("当前存储：内存。原因：无法使用 SQLite 文件。").waitFor();
   await page.setViewportSize({ width: 360, height: 700 });
   await expectNoSidewaysScroll(page);
