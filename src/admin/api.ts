@@ -117,8 +117,8 @@ export interface RuleTraffic {
 export interface OverrideStatus {
   /** In English words, without values. */
   match: string;
-  /** The attributes that it tests. */
-  reads: string[];
+  /** The first few values that it lists, masked. Those from the environment are left out. */
+  values: string[];
   /** A number, `unlimited`, or the attribute that holds the limit. */
   limit: number | string | null;
   burst: number | null;

@@ -4,8 +4,10 @@ import { type History, STEP_MS } from "../limiter/fleet/rule-histories.js";
 import { RECENT_MS } from "../limiter/fleet/traffic.js";
 import { describeIntervention, type KnownIntervention } from "../limiter/interventions/intervention.js";
 import { latestActions } from "../limiter/interventions/journal.js";
+import { shownValue } from "../limiter/key.js";
 import { describeLockouts, describeMatcher } from "../rules/describe.js";
 import { formatDuration } from "../rules/duration.js";
+import type { Matcher } from "../rules/matcher.js";
 import type { Override } from "../rules/overrides.js";
 import type { Rule } from "../rules/rule.js";
 import type { InForce, OverrideStatus, RuleStatus, Status } from "./api.js";
@@ -13,6 +15,7 @@ import { fleetReports, heavyClientsIn, historiesIn, instancesIn } from "./fleet.
 import type { OpaqueId } from "./token.js";
 
 const OVERRIDES_SHOWN = 10;
+const VALUES_SHOWN = 5;
 const INTERVENTIONS_SHOWN = 200;
 const ACTIONS_SHOWN = 100;
 
@@ -31,10 +34,21 @@ export function describeInForce({ stored, endsAt }: KnownIntervention, { instanc
   return { ...describeIntervention(stored), endsInMs: endsAt - instance.clock.now() };
 }
 
+function listedValues({ clauses }: Matcher): string[] {
+  const shown: string[] = [];
+  for (const { attribute, values, fromEnvironment } of clauses.flatMap(({ conditions }) => conditions)) {
+    for (const value of fromEnvironment ? [] : values) {
+      if (shown.length === VALUES_SHOWN) return [...shown, "…"];
+      shown.push(shownValue(attribute, value));
+    }
+  }
+  return shown;
+}
+
 function overrideStatus({ match, limit, burst, cost, until }: Override): OverrideStatus {
   return {
     match: describeMatcher(match),
-    reads: match.attributes.map(({ name }) => name),
+    values: listedValues(match),
     limit: typeof limit === "object" ? limit.name : limit === Infinity ? "unlimited" : (limit ?? null),
     burst: burst ?? null,
     cost: cost ?? null,

@@ -73,10 +73,11 @@ export class Support {
         const before = await this.describe(target, search);
         const { used } = await engine.read(target.rule, target.digests.key);
         if (target.claim) engine.instance.activity.recentKeys.forgetStop(target.claim);
-        if (!(await engine.reset(target.rule, target.digests))) return [];
+        // In an outage the reset is sent later, and what it will clear there is not known.
+        if (!(await engine.reset(target.rule, target.digests)) && !engine.storeError) return [];
         const { rule, key, lockedForMs } = before;
         const match = Object.fromEntries(Object.entries(key).map(([name, value]) => [name, value ?? "?"]));
-        const amount = `${used} used${lockedForMs > 0 ? " and a lockout" : ""}`;
+        const amount = `${used} used${lockedForMs > 0 ? " and a lockout" : ""}${engine.storeError ? ", as far as is known in an outage" : ""}`;
         const line = `Reset by ${signature.by}: rule "${rule}", key ${JSON.stringify(key)}, ${amount}.`;
         await noteAction(engine, { kind: "reset", ...signature, rule, match, used, lockedForMs }, line);
         return before;

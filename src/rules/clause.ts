@@ -12,8 +12,8 @@ export interface Condition {
   readonly values: ReadonlySet<string>;
   /** In lower case. A value that fits one counts as listed. */
   readonly globs?: readonly Glob[] | undefined;
-  /** Every value came from the environment. */
-  readonly isFromEnvironment?: boolean;
+  /** Which of its values came from the environment, if any did. */
+  readonly fromEnvironment?: "all" | "some" | undefined;
   /** Holds for any whole number, in place of `values`. */
   readonly isWholeNumber?: true;
 }

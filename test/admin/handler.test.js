@@ -2,6 +2,7 @@ import { writeFileSync } from "node:fs";
 import { Gauge, Registry } from "prom-client";
 import { describe, expect, test, vi } from "vitest";
 import { adminHandler, registerMetrics } from "../../src/admin.ts";
+import { limiterFromFile } from "../../src/file.ts";
 import { memoryStore } from "../../src/index.ts";
 import { bearer, token, withAdmin } from "../support/admin.js";
 import { answerOk } from "../support/apps/app.js";
@@ -180,6 +181,21 @@ describe("finding and resetting", () => {
     ]).toMatchObject([{ used: 10, of: null }, { of: 100 }]);
   });
 
+  test("the status shows an override's values, masked, and none from the environment", async () => {
+    vi.stubEnv("PARTNER", "hidden-partner");
+    const overrides = [
+      { match: { "user.plan": ["pro", "gold"], "header.x-key": "0123456789abcdef" }, limit: 9 },
+      { match: { "user.id": ["ann", "${PARTNER}"] }, limit: 9 },
+    ];
+    const file = rulesFile({ rules: { r: { limit: 1, window: "1m", overrides } } });
+    const limiter = await limiterFromFile(file, { store: memoryStore() });
+    const {
+      rules: [rule],
+    } = await (await admin({ limiter })).status();
+    await limiter.close();
+    expect(rule.firstOverrides.map(({ values }) => values)).toEqual([["pro", "gold", "01***ef"], []]);
+  });
+
   test("an address finds the keys in which it stood in", async () => {
     const context = await admin(
       testLimiter({ rules: { r: { key: "user.id", limit: 1, window: "1m", lockout: "1h" } } }),
@@ -199,7 +215,11 @@ describe("finding and resetting", () => {
     server.freeze();
     expect((await b.call("POST /api/inspect", {})).json.degraded).toBe(true);
     expect(await b.budgets("inspect", { search: "carl" })).toEqual([]);
-    expect(await a.budgets("reset", { pairs: { "body.username": "ann" } })).toHaveLength(1);
+    expect(await a.budgets("reset", { pairs: { "body.username": "ann" } })).toMatchObject([
+      { rule: "login" },
+      { rule: "name" },
+    ]);
+    expect(a.logs.at(-1)).toMatch(/^tidegate: Reset by .* in an outage/);
     server.thaw();
     for (const instance of [a, b]) await instance.recovery("everyone");
     expect(await b.budgets("inspect", {})).toEqual([]);
@@ -272,7 +292,10 @@ describe("metrics", () => {
     await lockOut(limiter, "203.0.113.1", "ann");
     expect((await call("/metrics")).body).toMatch(/^tidegate_store_errors_total 1$[^]*^tidegate_degraded 1$/m);
     expect(await call("/healthz")).toMatchObject({ status: 200, json: { status: "degraded" } });
-    expect(await budgets("reset", { pairs: { "body.username": "ann" } })).toHaveLength(1);
+    expect(await budgets("reset", { pairs: { "body.username": "ann" } })).toMatchObject([
+      { rule: "login" },
+      { rule: "name" },
+    ]);
   });
 });
 

@@ -20,7 +20,7 @@ function Chart({ data, label }: { data: uPlot.AlignedData; label: string }): VNo
 
 function Override({ override }: { override: OverrideStatus }): VNode {
   const t = useTexts();
-  const { match, limit, burst, cost, until } = override;
+  const { match, values, limit, burst, cost, until } = override;
   const terms = dotted([
     limit !== null && t.overrideLimit(limit),
     burst !== null && t.burst(burst),
@@ -29,7 +29,11 @@ function Override({ override }: { override: OverrideStatus }): VNode {
   ]);
   return (
     <li>
-      <span class="quiet">{t.matcher(match)} →</span> {terms}
+      <span class="quiet">
+        {t.matcher(match)}
+        {values.length > 0 && ` (${values.join(", ")})`} →
+      </span>{" "}
+      {terms}
     </li>
   );
 }

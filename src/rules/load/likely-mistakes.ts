@@ -54,8 +54,8 @@ function coversRule(outer: readonly Clause[], rule: Rule): boolean {
 }
 
 /** A key or token that is kept out of the file is taken for a secret. */
-function isOutOfReach({ attribute, isFromEnvironment }: Condition): boolean {
-  return isFromApp(attribute) || (isFromEnvironment === true && SOURCES[attribute.source].masked);
+function isOutOfReach({ attribute, fromEnvironment }: Condition): boolean {
+  return isFromApp(attribute) || (fromEnvironment === "all" && SOURCES[attribute.source].masked);
 }
 
 /** The attribute by which any client could meet a matcher, if there is one. A `param.*` only narrows a route. */

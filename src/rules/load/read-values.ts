@@ -84,6 +84,7 @@ export function readCondition(
     return [text, ...meant];
   });
   const values = new Set(texts.map((text) => matcherTextOf(attribute, text)));
-  const isFromEnvironment = !!context.environment && [setting].flat().every((value) => hasVariable(String(value)));
-  return { attribute, values, globs: globs.length > 0 ? globs : undefined, isFromEnvironment };
+  const areVariables = context.environment ? [setting].flat().map((value) => hasVariable(String(value))) : [];
+  const fromEnvironment = areVariables.includes(true) ? (areVariables.includes(false) ? "some" : "all") : undefined;
+  return { attribute, values, globs: globs.length > 0 ? globs : undefined, fromEnvironment };
 }
