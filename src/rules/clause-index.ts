@@ -1,5 +1,6 @@
 import type { Attribute } from "./attribute.js";
 import type { Clause, Condition } from "./clause.js";
+import { fitsPatternTable, PatternTable } from "./pattern-table.js";
 import { RangeTable } from "./range-table.js";
 import { RuleIndex } from "./rule-index.js";
 import { textOf } from "./sources.js";
@@ -47,8 +48,9 @@ function addListFor(
 
 /** Files each clause under what sets it apart best, so that a request meets only those that might hold. */
 class Tables {
-  private readonly unfiled: Positions = [];
+  private readonly unfiled: Positions;
   private readonly values = new Map<string, ValueTable>();
+  private readonly patterns: PatternTable[] = [];
   private readonly withRanges: Positions = [];
   private readonly ranges: RangeTable<Positions>;
   private readonly routes: RuleIndex<{ position: number; match: { clauses: Clause[] } }>;
@@ -57,13 +59,15 @@ class Tables {
     const uses = new Map<string, number>();
     for (const clause of clauses) for (const [, label] of filings(clause)) uses.set(label, (uses.get(label) ?? 0) + 1);
     const withRoute: Positions = [];
+    const rest: Positions = [];
     for (const [position, clause] of clauses.entries()) {
       const rarest = filings(clause).sort((a, b) => uses.get(a[1])! - uses.get(b[1])!)[0]?.[0];
-      if (rarest === undefined) this.unfiled.push(position);
+      if (rarest === undefined) rest.push(position);
       else if (rarest === "ranges") this.withRanges.push(position);
       else if (rarest === "route") withRoute.push(position);
       else this.fileByValue(rarest, position);
     }
+    this.unfiled = this.fileByPattern(clauses, rest);
     const owners = this.withRanges.flatMap((position) => clauses[position]!.ranges!.rows.map(() => position));
     const rows = this.withRanges.flatMap((position) => clauses[position]!.ranges!.rows);
     this.ranges = new RangeTable(rows, (given) => given.map((i) => owners[i]!));
@@ -80,12 +84,30 @@ class Tables {
       if (Array.isArray(value)) for (const item of value) addListFor(item, table, skipsDoubt, lists);
       else addListFor(value, table, skipsDoubt, lists);
     }
+    for (const table of this.patterns) {
+      const list = table.candidates(subject.value(table.attribute));
+      if (list.length > 0) lists.push(list);
+    }
     if (this.withRanges.length === 0) return lists;
     const client = subject.client();
     if (client instanceof Unreadable) return [...lists, this.withRanges];
     for (let address = client.address; address; address = address.carried)
       for (let row = this.ranges.find(address); row; row = row.within) lists.push(row.value);
     return lists;
+  }
+
+  /** Gives the positions that are left unfiled. */
+  private fileByPattern(clauses: readonly Clause[], positions: Positions): Positions {
+    const byName = new Map<string, Map<number, Condition>>();
+    for (const position of positions) {
+      const condition = clauses[position]!.conditions.find(fitsPatternTable);
+      if (!condition) continue;
+      const { name } = condition.attribute;
+      byName.set(name, (byName.get(name) ?? new Map<number, Condition>()).set(position, condition));
+    }
+    const groups = [...byName.values()].filter(({ size }) => size > MOST_TRIED_IN_TURN);
+    for (const group of groups) this.patterns.push(new PatternTable([...group.values()][0]!.attribute, group));
+    return positions.filter((position) => !groups.some((group) => group.has(position)));
   }
 
   private fileByValue({ attribute, values }: Condition, position: number): void {
