@@ -135,6 +135,23 @@ describe("a block", () => {
     expect(logs.at(-1)).toContain("no session here");
   });
 
+  test("fails no call whose values throw when they are read, and finds a value in nested lists", async () => {
+    const { limiter } = testLimiter({ rules: { api: rules.api } });
+    await limiter.block({ "user.org": "acme" }, hour);
+    const fail = () => {
+      throw new Error("not loaded");
+    };
+    const statusFor = async (user) => {
+      const handler = rateLimit(limiter, () => new Response("ok"), { user: () => user });
+      return (await handler(new Request("http://localhost/", { headers: { "x-api-key": KEY } }))).status;
+    };
+    expect([
+      await statusFor(Object.defineProperty({}, "org", { get: fail })),
+      await statusFor({ org: { toString: fail } }),
+      await statusFor({ org: [["acme"]] }),
+    ]).toEqual([200, 200, 429]);
+  });
+
   test("there are 2,000 at most, and no flood of lockouts pushes one out", async () => {
     const { limiter } = testLimiter({ rules: { r: { limit: 0, window: "1m", lockout: "1d" } } });
     const blockOne = (i) => limiter.block({ "user.id": i }, { ...hour, force: true });

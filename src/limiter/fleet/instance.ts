@@ -21,7 +21,8 @@ const POLL_MS = 1000;
 const REFRESH_MS = 30_000;
 const SIGHTINGS_PER_ANSWER = 50;
 
-const instances = new WeakMap<HostedStore, Instance>();
+/** Registered, so that limiters made through `import` and `require` on one memory store have the same instance. */
+const INSTANCE = Symbol.for("tidegate.instance");
 
 function nameOfProcess(): string {
   const { process } = globalThis as { process?: Partial<NodeJS.Process> };
@@ -65,8 +66,8 @@ export class Instance {
     });
   }
 
-  static on(store: HostedStore, clock: Clock): Instance {
-    return instances.get(store) ?? instances.set(store, new Instance(store, clock)).get(store)!;
+  static on(store: HostedStore & { [INSTANCE]?: Instance }, clock: Clock): Instance {
+    return (store[INSTANCE] ??= new Instance(store, clock));
   }
 
   /** Drawn on first use, since workerd gives no randomness while modules load. */

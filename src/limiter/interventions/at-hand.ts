@@ -28,14 +28,24 @@ export class AtHand implements Subject {
   }
 
   readings(): readonly Reading[] | Unreadable {
-    return this.subject.readings();
+    const readings = this.subject.readings();
+    // Not `instanceof`, since an adapter loaded by `require` has a class of its own.
+    return "reason" in readings ? new Unreadable(readings.reason, readings.attribute) : readings;
   }
 
   value(attribute: Attribute): unknown {
     const { subject } = this;
-    const value = subject.valueAtHand ? subject.valueAtHand(attribute) : subject.value(attribute);
-    const isPlain = (item: unknown): boolean => !(plainText(attribute, item) instanceof Unreadable);
-    if (Array.isArray(value)) return value.filter(isPlain);
-    return isPlain(value) ? value : undefined;
+    const plain = (item: unknown): string | undefined => {
+      const text = plainText(attribute, item);
+      return text instanceof Unreadable ? undefined : text;
+    };
+    try {
+      const value = subject.valueAtHand ? subject.valueAtHand(attribute) : subject.value(attribute);
+      // An app that makes text of [["ann"]] gets "ann".
+      return Array.isArray(value) ? value.flat(Infinity).flatMap((item) => plain(item) ?? []) : plain(value);
+    } catch {
+      // An app's object may throw when it is read, as one does for a relation that was not loaded.
+      return undefined;
+    }
   }
 }
