@@ -9,7 +9,7 @@ import type { Digest, Term } from "../interventions/terms.js";
 import { randomId } from "../topic.js";
 import { Activity } from "./activity.js";
 import type { Member } from "./member.js";
-import { type Answers, Notices, type Question } from "./notices.js";
+import { type Answers, NOTICE_MS, Notices, type Question } from "./notices.js";
 import { type Reach, reachOf } from "./reach.js";
 import { type Report, reportOf } from "./report.js";
 import { REPORT_MS, Reports } from "./reports.js";
@@ -145,8 +145,10 @@ export class Instance {
       this.refreshedAt = -Infinity;
       throw error;
     });
-    if (news.some(({ question }) => !question) || performance.now() - this.refreshedAt > REFRESH_MS)
-      await this.refresh();
+    const now = performance.now();
+    // A process that was frozen, as a serverless one is, may have slept through a notice.
+    const mayHaveMissed = now - this.checkedAt > NOTICE_MS / 2 || now - this.refreshedAt > REFRESH_MS;
+    if (mayHaveMissed || news.some(({ question }) => !question)) await this.refresh();
     this.checkedAt = performance.now();
     const asked = this.members.size > 0 ? news.filter(({ question }) => question) : [];
     await Promise.all(asked.map((notice) => this.notices.answer(notice, this.id, this.answerTo(notice.question!))));

@@ -21,7 +21,7 @@ export interface Notice {
   readonly question?: Question;
 }
 
-const LASTS_MS = 10_000;
+export const NOTICE_MS = 10_000;
 const MOST_READ = 200;
 const MAX_ANSWERS = 1000;
 /** An instance reads the notices once a second. */
@@ -42,7 +42,7 @@ export class Notices {
   }
 
   async announceChange(): Promise<void> {
-    await this.topic.post({ id: randomId() }, LASTS_MS);
+    await this.topic.post({ id: randomId() }, NOTICE_MS);
   }
 
   /** Those that have come since the last call. */
@@ -54,7 +54,7 @@ export class Notices {
   }
 
   async answer(notice: Notice, from: string, answer: Answers[keyof Answers]): Promise<void> {
-    await this.answersTo(notice.id).post({ from, answer }, LASTS_MS);
+    await this.answersTo(notice.id).post({ from, answer }, NOTICE_MS);
   }
 
   /** Gives the answers by instance, once all that are `expected` have come or their time is up. */

@@ -17,6 +17,12 @@ export function isLive({ agoMs, hasStopped }: HeardReport): boolean {
   return agoMs < SILENT_AFTER_MS && !hasStopped;
 }
 
+function isWhole({ id, name, troubles, histories, clients, blocks }: Report): boolean {
+  return (
+    [id, name].every((text) => typeof text === "string") && [troubles, histories, clients, blocks].every(Array.isArray)
+  );
+}
+
 /** The instances' reports on the board: one for each, which its next replaces. */
 export class Reports {
   private readonly topic: Topic<Report>;
@@ -58,7 +64,7 @@ export class Reports {
   private async read(): Promise<HeardReport[]> {
     const latest = new Map<string, HeardReport>();
     for (const { value, expiresInMs } of await this.topic.list(MAX_INSTANCES))
-      if (value.id !== this.ownId && !latest.has(value.id))
+      if (isWhole(value) && value.id !== this.ownId && !latest.has(value.id))
         latest.set(value.id, { ...value, agoMs: Math.max(0, RECENT_MS - expiresInMs) });
     return [...latest.values()];
   }

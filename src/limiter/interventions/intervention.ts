@@ -1,5 +1,5 @@
 import type { AttributeName, AttributeValue, Duration } from "../../rules/load/config.js";
-import { shownMatch, type Term } from "./terms.js";
+import { isReadable, shownMatch, type Term } from "./terms.js";
 
 /** Whom an intervention is for. Every attribute must match, by any of its values. */
 export type InterventionMatch = Readonly<Partial<Record<AttributeName, AttributeValue | readonly AttributeValue[]>>>;
@@ -50,6 +50,21 @@ export interface KnownIntervention {
   readonly text: string;
   /** On this instance's steady clock, from what the store said was left. So skew between machines does not matter. */
   endsAt: number;
+}
+
+/** An entry may be damaged, or come from a release that knows more kinds and attributes. */
+export function isUsable(entry: Partial<StoredIntervention>): boolean {
+  const { id, kind, terms, rule, limit, reason, by, since, until } = entry;
+  const isRaise =
+    kind === "raise" && typeof rule === "string" && (limit === "unlimited" || Number.isSafeInteger(limit));
+  return (
+    (kind === "block" || isRaise) &&
+    [id, reason, by].every((text) => typeof text === "string") &&
+    [since, until].every(Number.isFinite) &&
+    Array.isArray(terms) &&
+    terms.length > 0 &&
+    terms.every(isReadable)
+  );
 }
 
 export function describeIntervention({ terms, ...rest }: StoredIntervention): Intervention {

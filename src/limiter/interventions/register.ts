@@ -1,7 +1,7 @@
 import { type Board, MAX_BOARD_ENTRIES } from "../../stores/contract.js";
 import type { Clock } from "../../stores/hosted.js";
 import { type Posted, Topic } from "../topic.js";
-import type { KnownIntervention, StoredIntervention } from "./intervention.js";
+import { isUsable, type KnownIntervention, type StoredIntervention } from "./intervention.js";
 
 /** Far fewer than a topic holds, so that the board never drops one. */
 export const MAX_INTERVENTIONS = 2000;
@@ -11,7 +11,7 @@ export class Register {
   readonly topic: Topic<StoredIntervention>;
   /** By id. */
   private known = new Map<string, KnownIntervention>();
-  /** For each reading under way, the ids that this instance has changed since it began. */
+  /** For each reading under way, oldest first, the ids that this instance has changed since it began. */
   private readonly readings = new Set<Set<string>>();
 
   constructor(
@@ -64,18 +64,24 @@ export class Register {
     const changedHere = new Set<string>();
     this.readings.add(changedHere);
     try {
-      this.adopt(await this.topic.list(MAX_BOARD_ENTRIES), changedHere);
+      const listed = await this.topic.list(MAX_BOARD_ENTRIES);
+      if (this.readings.has(changedHere)) this.adopt(listed, changedHere);
     } finally {
       this.readings.delete(changedHere);
     }
   }
 
+  /** Readings that began before this one are then out of date, and are dropped. */
   adopt(listed: readonly Posted<StoredIntervention>[], changedHere: ReadonlySet<string> = new Set()): void {
+    for (const reading of this.readings) {
+      if (reading === changedHere) break;
+      this.readings.delete(reading);
+    }
     const now = this.clock.now();
     const before = this.known;
     this.known = new Map([...before].filter(([id]) => changedHere.has(id)));
     for (const { value: stored, text, expiresInMs } of listed) {
-      if (changedHere.has(stored.id)) continue;
+      if (changedHere.has(stored.id) || !(before.has(stored.id) || isUsable(stored))) continue;
       const known = before.get(stored.id) ?? { stored, text, endsAt: 0 };
       known.endsAt = now + expiresInMs;
       this.known.set(stored.id, known);

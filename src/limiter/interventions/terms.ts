@@ -52,6 +52,17 @@ export function patternMatcher(values: Record<string, string[]>): Matcher {
   return readMatcher(values, refuse, context);
 }
 
+/** Whether a term from the board can be matched here. */
+export function isReadable(term: Term): boolean {
+  try {
+    const { name } = attributeNamed(term.attribute);
+    if (term.digest === undefined) patternMatcher({ [name]: [term.value] });
+    return typeof term.value === "string";
+  } catch {
+    return false;
+  }
+}
+
 /** For a value as a key holds it. */
 export function exactTerm(attribute: Attribute, text: string, digest: Digest): Term {
   const term = { attribute: attribute.name, value: shorten(shownValue(attribute, text), MAX_SHOWN_LENGTH) };
