@@ -71,8 +71,8 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
       return engine.reset(claim.rule, digestedKey(engine.store, claim.rule, claim.key));
     },
-    block: async (match, given) => block(engine, termsOf(match), { ...given }),
-    raise: async (name, match, given) => raise(engine, ruleNamed(engine.ruleSet, name), termsOf(match), { ...given }),
+    block: async (match, given) => block(engine, termsOf(match), given),
+    raise: async (name, match, given) => raise(engine, ruleNamed(engine.ruleSet, name), termsOf(match), given),
     interventions: () => interventionsOf(engine),
     lift: async (id, given = {}) => (await lift(engine, id, given)) !== undefined,
     async clear(clearOptions = {}): Promise<void> {

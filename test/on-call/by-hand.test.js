@@ -95,12 +95,28 @@ describe("a block", () => {
     [{ "header.x-api-key": " " }, hour, "blank"],
     [{ "header.x-api-key": "sk***ef" }, hour, "masked"],
     [{ "header.x-api-key": "sk-*" }, hour, "no wildcard"],
+    [{ "header.x-client": "*bot*" }, hour, "no wildcard"],
+    [{ host: "https://a.example/" }, hour, "no host"],
+    [{ host: "a.example,b.example" }, hour, "no host"],
+    [{ "header.origin": "https://a.example/" }, hour, "no origin"],
+    [{ "header.origin": "a.example" }, hour, "no origin"],
+    [{ ip: "192.0.2.1" }, "1h", "options as an object"],
     [{ path: "export" }, hour, "not a path"],
     [{ "body.phnoe": "1" }, hour, 'Did you mean "body.phone"'],
   ])("on %j with %j is refused: %s", async ([match, options, message]) => {
     const { limiter } = testLimiter(config);
     await expect(limiter.block(match, options)).rejects.toThrow(message);
     expect(await limiter.interventions()).toEqual([]);
+  });
+
+  test("on a path shows no token that is in it", async () => {
+    const { limiter, logs } = testLimiter(config);
+    const path = "/hooks/0123456789abcdef0123";
+    expect((await limiter.block({ path: [path, "/export/**"] }, hour)).match).toEqual({
+      path: "/hooks/***, /export/**",
+    });
+    expect(logs.join("")).not.toContain(path);
+    expect(limiter.consumeSync("api", KEY, { attributes: { path } }).rule).toBe("(block)");
   });
 
   test("on most of the recent traffic needs force, until that traffic is past", async () => {

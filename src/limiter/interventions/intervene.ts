@@ -19,16 +19,12 @@ import {
 } from "./intervention.js";
 import { noteAction } from "./journal.js";
 import { MAX_INTERVENTIONS } from "./register.js";
-import { attributeNamed, saysWhoAsks, shownMatch, type Term } from "./terms.js";
+import { attributeNamed, refuse, saysWhoAsks, shownMatch, type Term } from "./terms.js";
 
 const MAX_REASON_LENGTH = 500;
 const MAX_NAME_LENGTH = 200;
 
 type Signature = Pick<Intervention, "reason" | "by">;
-
-function refuse(message: string): never {
-  throw new TidegateError("TG_BAD_OPTION", printable(message));
-}
 
 export function signatureOf(engine: Engine, { reason = "", by = engine.instance.name }: LiftOptions): Signature {
   if (typeof reason !== "string" || reason.length > MAX_REASON_LENGTH)
@@ -90,7 +86,11 @@ async function impose(
   return made;
 }
 
-export async function block(engine: Engine, terms: readonly Term[], options: BlockOptions): Promise<Intervention> {
+export async function block(
+  engine: Engine,
+  terms: readonly Term[],
+  options: Partial<BlockOptions> = {},
+): Promise<Intervention> {
   checkOptionNames("block", options, ["for", "reason", "by", "force"]);
   const [forMs, signature] = [lengthOf(options.for), signatureOf(engine, options)];
   if (options.force !== true) refuseRisks((await appraise(engine, terms, !(await seesFairShare(engine)))).risks);
@@ -124,7 +124,7 @@ export async function raise(
   engine: Engine,
   rule: Rule,
   terms: readonly Term[],
-  options: RaiseOptions,
+  options: Partial<RaiseOptions> = {},
 ): Promise<Intervention> {
   checkOptionNames("raise", options, ["limit", "for", "reason", "by"]);
   const limit = options.limit === Infinity ? "unlimited" : options.limit;

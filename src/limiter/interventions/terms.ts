@@ -10,6 +10,7 @@ import type { Rule, RuleSet } from "../../rules/rule.js";
 import { keyTextOf } from "../../rules/sources.js";
 import { printable, quote, shorten } from "../../text.js";
 import { readPart, shownValue, splitKey } from "../key.js";
+import { maskedPath } from "../masks.js";
 
 /** An attribute and a value, in the form that may be stored. Terms on one attribute are alternatives. */
 export interface Term {
@@ -29,7 +30,7 @@ const SAYS_WHAT_IS_ASKED: readonly Source[] = ["method", "path", "route"];
 
 export const IP: Attribute = readAttribute("ip", () => undefined)!;
 
-function refuse(message: string): never {
+export function refuse(message: string): never {
   throw new TidegateError("TG_BAD_OPTION", printable(message));
 }
 
@@ -91,6 +92,11 @@ function rangeTerm(text: string, { ipv6Prefix }: RuleSet): Term {
   return { attribute: "ip", value: address ? groupOf(address, ipv6Prefix) : text };
 }
 
+/** As a browser sends it. */
+function isOrigin(text: string): boolean {
+  return text === "null" || /^[a-z][a-z\d+.-]*:\/\/[^/\sA-Z]+$/.test(text);
+}
+
 function givenTerm(attribute: Attribute, given: unknown, ruleSet: RuleSet, digest: Digest): Term {
   const { name, source } = attribute;
   if (typeof given !== "string" && typeof given !== "boolean" && typeof given !== "bigint" && !Number.isFinite(given))
@@ -100,12 +106,16 @@ function givenTerm(attribute: Attribute, given: unknown, ruleSet: RuleSet, diges
   if (keyTextOf(attribute, text, true) === "") refuse(`${name} is blank, and would match nothing. Give a value.`);
   if (text.includes("***")) refuse(`${quote(text)} is a masked value, and would match nothing. Give the whole value.`);
   if (source === "ip") return rangeTerm(text, ruleSet);
+  if (source === "host" && /^\.|[/,\s]/.test(text))
+    refuse(`${quote(text)} is no host, and would match nothing. Write it like a.example.com.`);
+  if (name === "header.origin" && !text.includes("*") && !isOrigin(text))
+    refuse(`${quote(text)} is no origin, and would match nothing. Write it like https://a.example.com.`);
   if (!saysWhoAsks(attribute) || (takesWildcards(attribute) && text.includes("*"))) {
     if (text.length > MAX_PATTERN_LENGTH) refuse(`A pattern has ${MAX_PATTERN_LENGTH} characters at most.`);
     patternMatcher({ [name]: [text] });
     return { attribute: source === "route" ? "path" : name, value: text };
   }
-  if (text.startsWith("*") !== text.endsWith("*") || text === "*")
+  if ((text.startsWith("*") || text.endsWith("*")) && text !== "*/*")
     refuse(`"*" is no wildcard in ${name}, so this would match nothing. Give the whole value.`);
   return exactTerm(attribute, keyTextOf(attribute, text, false), digest);
 }
@@ -131,6 +141,7 @@ export function byAttribute(terms: readonly Term[]): Map<string, Term[]> {
 
 /** The values by attribute, masked. */
 export function shownMatch(terms: readonly Term[]): Record<string, string> {
-  const shown = (group: Term[]): string => printable(group.map(({ value }) => value).join(", "));
+  const shownTerm = ({ attribute, value }: Term): string => (attribute === "path" ? maskedPath(value) : value);
+  const shown = (group: Term[]): string => printable(group.map(shownTerm).join(", "));
   return Object.fromEntries([...byAttribute(terms)].map(([name, group]) => [name, shown(group)]));
 }
