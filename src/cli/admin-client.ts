@@ -1,6 +1,6 @@
 import { userInfo } from "node:os";
 import type { Command } from "commander";
-import { type Findings, PASS_HEADER, type Signed } from "../admin/api.js";
+import { type Findings, PASS_HEADER, type Signed, type Whom } from "../admin/api.js";
 import { requireToken } from "../admin/token.js";
 import { messageOf } from "../errors.js";
 import { printable } from "../text.js";
@@ -29,6 +29,18 @@ export function adminCommand(program: Command, name: string, description: string
 
 export function withPairs(command: Command): Command {
   return command.argument("<attribute=value...>", "such as body.username=ann or ip=203.0.113.1", collectPairs(/=/));
+}
+
+/** Pairs, or else a client that `top` shows only masked. */
+export function withWhom(command: Command): Command {
+  return command
+    .argument("[attribute=value...]", "such as user.id=acme or ip=203.0.113.1", collectPairs(/=/))
+    .option("--client <id>", "in place of the pairs, the id that top shows beside a masked value")
+    .hook("preAction", () => {
+      const hasPairs = (command.processedArgs.at(-1) as Pair[]).length > 0;
+      if (hasPairs === (command.opts().client !== undefined))
+        command.error("error: say whom it is for, with either attribute=value or --client");
+    });
 }
 
 export function withSignature(command: Command): Command {
@@ -86,7 +98,8 @@ export async function askAbout(
 }
 
 /** An attribute that is given twice matches either value. */
-export function matchOf(pairs: readonly Pair[]): Record<string, string[]> {
+export function whomOf(pairs: readonly Pair[], client: string | undefined): Whom {
+  if (client !== undefined) return { heavy: client };
   const valuesOf = (name: string): string[] => pairs.filter(([other]) => other === name).map(([, value]) => value);
-  return Object.fromEntries(pairs.map(([name]) => [name, valuesOf(name)]));
+  return { match: Object.fromEntries(pairs.map(([name]) => [name, valuesOf(name)])) };
 }

@@ -5,15 +5,16 @@ import {
   adminCommand,
   type AdminCommandOptions,
   callAdmin,
-  matchOf,
   signatureOf,
-  withPairs,
+  whomOf,
   withSignature,
+  withWhom,
 } from "./admin-client.js";
 import { describeIntervention, describeMatch, span } from "./admin-text.js";
 import { lengthOption, type Pair } from "./arguments.js";
 
 interface BlockOptions extends AdminCommandOptions, Signed {
+  client?: string;
   for: string;
   force?: true;
   dryRun?: true;
@@ -31,8 +32,8 @@ function describePreview({ match, requests, of, unknown, missing, recentMs }: Pr
 }
 
 async function block(pairs: Pair[], { admin, json, force, dryRun, ...options }: BlockOptions): Promise<void> {
-  const match = matchOf(pairs);
-  const preview = await callAdmin<Preview>(admin, "preview", { match });
+  const whom = whomOf(pairs, options.client);
+  const preview = await callAdmin<Preview>(admin, "preview", whom);
   const risks = printable(preview.risks.map(({ message }) => message).join(" "));
   // Standard output is left to the result.
   if (!dryRun) console.error(describePreview(preview));
@@ -44,13 +45,13 @@ async function block(pairs: Pair[], { admin, json, force, dryRun, ...options }: 
   if (risks && !force) throw new Error(`Nothing was blocked. ${risks} To block anyway, add --force.`);
 
   // The preview has just been judged, and need not be made again.
-  const request: BlockRequest = { match, for: options.for, force: true, ...signatureOf(options) };
+  const request: BlockRequest = { ...whom, for: options.for, force: true, ...signatureOf(options) };
   const made = await callAdmin<Intervention>(admin, "block", request);
   console.log(json ? JSON.stringify(made) : describeIntervention(made));
 }
 
 export function addBlock(program: Command): void {
-  withSignature(withPairs(adminCommand(program, "block", "deny a client on every instance, for a while")))
+  withSignature(withWhom(adminCommand(program, "block", "deny a client on every instance, for a while")))
     .addOption(lengthOption())
     .option("--force", "block although it would hit a proxy or most of the recent traffic")
     .option("--dry-run", "only say how much recent traffic it would have hit")

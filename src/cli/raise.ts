@@ -4,15 +4,16 @@ import {
   adminCommand,
   type AdminCommandOptions,
   callAdmin,
-  matchOf,
   signatureOf,
-  withPairs,
+  whomOf,
   withSignature,
+  withWhom,
 } from "./admin-client.js";
 import { describeIntervention } from "./admin-text.js";
 import { lengthOption, type Pair } from "./arguments.js";
 
 interface RaiseOptions extends AdminCommandOptions, Signed {
+  client?: string;
   for: string;
   limit: number | "unlimited";
 }
@@ -24,14 +25,15 @@ function parseLimit(text: string): RaiseOptions["limit"] {
 }
 
 async function raise(rule: string, pairs: Pair[], { admin, json, limit, ...options }: RaiseOptions): Promise<void> {
-  const request: RaiseRequest = { rule, match: matchOf(pairs), limit, for: options.for, ...signatureOf(options) };
+  const whom = whomOf(pairs, options.client);
+  const request: RaiseRequest = { rule, ...whom, limit, for: options.for, ...signatureOf(options) };
   const made = await callAdmin<Intervention>(admin, "raise", request);
   console.log(json ? JSON.stringify(made) : describeIntervention(made));
 }
 
 export function addRaise(program: Command): void {
   const command = adminCommand(program, "raise", "give a client a higher limit on every instance, for a while");
-  withSignature(withPairs(command.argument("<rule>", "the rule's name")))
+  withSignature(withWhom(command.argument("<rule>", "the rule's name")))
     .requiredOption("--limit <number>", 'the new limit, or "unlimited"', parseLimit)
     .addOption(lengthOption())
     .action(raise);

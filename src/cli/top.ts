@@ -31,8 +31,9 @@ function stateOf({ isSilent, reportedAgoMs, causes, hasOtherRules, hasRefusedEdi
   return faults.filter(Boolean).join(", ") || "ok";
 }
 
-function clientRow({ requests, denied, deniedBy, block, attribute, value }: HeavyClient): Row {
-  return [requests, denied, block ? `block ${block}` : (deniedBy ?? ""), `${attribute}=${value}`];
+function clientRow({ requests, denied, deniedBy, block, attribute, value, isWhole, id }: HeavyClient): Row {
+  const client = `${attribute}=${value}${isWhole ? "" : `  --client=${id}`}`;
+  return [requests, denied, block ? `block ${block}` : (deniedBy ?? ""), client];
 }
 
 function describeStatus(status: Status): string {

@@ -30,7 +30,7 @@ test("top, block, raise and lift, on a gateway with three workers and no store f
     expect.arrayContaining([
       "35 25 api",
       "45 25 api ip=203.0.113.9",
-      "45 25 api header.x-api-key=sk***ef",
+      expect.stringMatching(/^45 25 api header.x-api-key=sk\*\*\*ef --client=\S+$/),
       "15 0 ip=192.0.2.1",
     ]),
   );
@@ -42,6 +42,8 @@ test("top, block, raise and lift, on a gateway with three workers and no store f
     command("block ip=127.0.0.1 --for 1h"),
     command("block ip=203.0.113.0/24 --for 1h"),
     command("lift 0123"),
+    command("block --for 1h"),
+    command("block ip=192.0.2.1 --client=x --for 1h"),
   ]);
   expect(refusals.map(({ code, stderr }) => [code, stderr])).toEqual([
     [2, expect.stringContaining("--for")],
@@ -50,6 +52,8 @@ test("top, block, raise and lift, on a gateway with three workers and no store f
     [1, expect.stringContaining("proxy")],
     [1, expect.stringMatching(/had 45 of 60 requests \(75\.0%\)[^]*--force/)],
     [1, expect.stringContaining("No block or raise")],
+    [2, expect.stringContaining("say whom")],
+    [2, expect.stringContaining("say whom")],
   ]);
   expect((await command("block ip=192.0.2.1 --for 1h --dry-run")).stdout).toContain("had 15 of 60");
 
@@ -65,4 +69,11 @@ test("top, block, raise and lift, on a gateway with three workers and no store f
   expect((await command(`lift ${blocked.stdout.slice(0, 12)}`)).stdout).toMatch(/^Lifted/);
   await expect.poll(() => burst(30, "203.0.113.7")).toEqual({ 200: 30 });
   expect(await top()).not.toContain(KEY);
+
+  const [, client] = /sk\*\*\*ef +(--client=\S+)/.exec(await top());
+  expect((await command(`raise api ${client} --limit 99 --for 1h`)).stdout).toContain(
+    "to 99  header.x-api-key=sk***ef",
+  );
+  await command(`block ${client} --for 1h --force`);
+  await expect.poll(() => burst(30, "192.0.2.1")).toEqual({ 429: 30 });
 });
