@@ -95,12 +95,28 @@ describe("a block", () => {
     [{ "header.x-api-key": " " }, hour, "blank"],
     [{ "header.x-api-key": "sk***ef" }, hour, "masked"],
     [{ "header.x-api-key": "sk-*" }, hour, "no wildcard"],
+    [{ "header.x-client": "*bot*" }, hour, "no wildcard"],
+    [{ host: "https://a.example/" }, hour, "no host"],
+    [{ host: "a.example,b.example" }, hour, "no host"],
+    [{ "header.origin": "https://a.example/" }, hour, "no origin"],
+    [{ "header.origin": "a.example" }, hour, "no origin"],
+    [{ ip: "192.0.2.1" }, "1h", "options as an object"],
     [{ path: "export" }, hour, "not a path"],
     [{ "body.phnoe": "1" }, hour, 'Did you mean "body.phone"'],
   ])("on %j with %j is refused: %s", async ([match, options, message]) => {
     const { limiter } = testLimiter(config);
     await expect(limiter.block(match, options)).rejects.toThrow(message);
     expect(await limiter.interventions()).toEqual([]);
+  });
+
+  test("on a path shows no token that is in it", async () => {
+    const { limiter, logs } = testLimiter(config);
+    const path = "/hooks/0123456789abcdef0123";
+    expect((await limiter.block({ path: [path, "/export/**"] }, hour)).match).toEqual({
+      path: "/hooks/***, /export/**",
+    });
+    expect(logs.join("")).not.toContain(path);
+    expect(limiter.consumeSync("api", KEY, { attributes: { path } }).rule).toBe("(block)");
   });
 
   test("on most of the recent traffic needs force, until that traffic is past", async () => {
@@ -133,6 +149,23 @@ describe("a block", () => {
     const handler = rateLimit(limiter, () => new Response("ok"), { user });
     expect((await handler(new Request("http://localhost/", { headers: { "x-api-key": KEY } }))).status).toBe(200);
     expect(logs.at(-1)).toContain("no session here");
+  });
+
+  test("fails no call whose values throw when they are read, and finds a value in nested lists", async () => {
+    const { limiter } = testLimiter({ rules: { api: rules.api } });
+    await limiter.block({ "user.org": "acme" }, hour);
+    const fail = () => {
+      throw new Error("not loaded");
+    };
+    const statusFor = async (user) => {
+      const handler = rateLimit(limiter, () => new Response("ok"), { user: () => user });
+      return (await handler(new Request("http://localhost/", { headers: { "x-api-key": KEY } }))).status;
+    };
+    expect([
+      await statusFor(Object.defineProperty({}, "org", { get: fail })),
+      await statusFor({ org: { toString: fail } }),
+      await statusFor({ org: [["acme"]] }),
+    ]).toEqual([200, 200, 429]);
   });
 
   test("there are 2,000 at most, and no flood of lockouts pushes one out", async () => {

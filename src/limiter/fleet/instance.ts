@@ -9,7 +9,7 @@ import type { Digest, Term } from "../interventions/terms.js";
 import { randomId } from "../topic.js";
 import { Activity } from "./activity.js";
 import type { Member } from "./member.js";
-import { type Answers, Notices, type Question } from "./notices.js";
+import { type Answers, NOTICE_MS, Notices, type Question } from "./notices.js";
 import { type Reach, reachOf } from "./reach.js";
 import { type Report, reportOf } from "./report.js";
 import { REPORT_MS, Reports } from "./reports.js";
@@ -21,7 +21,8 @@ const POLL_MS = 1000;
 const REFRESH_MS = 30_000;
 const SIGHTINGS_PER_ANSWER = 50;
 
-const instances = new WeakMap<HostedStore, Instance>();
+/** Registered, so that limiters made through `import` and `require` on one memory store have the same instance. */
+const INSTANCE = Symbol.for("tidegate.instance");
 
 function nameOfProcess(): string {
   const { process } = globalThis as { process?: Partial<NodeJS.Process> };
@@ -65,8 +66,8 @@ export class Instance {
     });
   }
 
-  static on(store: HostedStore, clock: Clock): Instance {
-    return instances.get(store) ?? instances.set(store, new Instance(store, clock)).get(store)!;
+  static on(store: HostedStore & { [INSTANCE]?: Instance }, clock: Clock): Instance {
+    return (store[INSTANCE] ??= new Instance(store, clock));
   }
 
   /** Drawn on first use, since workerd gives no randomness while modules load. */
@@ -144,8 +145,10 @@ export class Instance {
       this.refreshedAt = -Infinity;
       throw error;
     });
-    if (news.some(({ question }) => !question) || performance.now() - this.refreshedAt > REFRESH_MS)
-      await this.refresh();
+    const now = performance.now();
+    // A process that was frozen, as a serverless one is, may have slept through a notice.
+    const mayHaveMissed = now - this.checkedAt > NOTICE_MS / 2 || now - this.refreshedAt > REFRESH_MS;
+    if (mayHaveMissed || news.some(({ question }) => !question)) await this.refresh();
     this.checkedAt = performance.now();
     const asked = this.members.size > 0 ? news.filter(({ question }) => question) : [];
     await Promise.all(asked.map((notice) => this.notices.answer(notice, this.id, this.answerTo(notice.question!))));
