@@ -1,10 +1,9 @@
-import { TidegateError } from "../errors.js";
 import { ruleNamed } from "../limiter/by-hand.js";
 import type { Engine } from "../limiter/engine.js";
 import { RECENT_MS } from "../limiter/fleet/traffic.js";
 import { appraise, unreadRisks } from "../limiter/interventions/appraisal.js";
 import { block, lengthOf, lift, raise, refuseRisks } from "../limiter/interventions/intervene.js";
-import { givenTerms, idOfTerm, shownMatch, type Term } from "../limiter/interventions/terms.js";
+import { givenTerms, idOfTerm, refuse, shownMatch, type Term } from "../limiter/interventions/terms.js";
 import { parseRange } from "../rules/address.js";
 import { quote } from "../text.js";
 import type { BlockRequest, Intervention, LiftRequest, Preview, RaiseRequest, Whom } from "./api.js";
@@ -12,10 +11,6 @@ import { clientsIn, fleetReports } from "./fleet.js";
 import { Search } from "./search.js";
 import { factsAbout } from "./target.js";
 import type { OpaqueId } from "./token.js";
-
-function refuse(message: string): never {
-  throw new TidegateError("TG_BAD_OPTION", message);
-}
 
 /** Blocks, raises and lifts for an operator, who may know a client only by its masked value. */
 export class Control {

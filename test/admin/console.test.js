@@ -93,7 +93,7 @@ describe.skipIf(noBrowser)("the console as a web page", () => {
     context.limiter.update(rulesWith(20, 2, 900));
     await expect.poll(() => textOf("article")).toMatch(/burst 20 · cost 2 .* limit 900/);
     await page.getByRole("button", { name: "中文" }).click();
-    await expect.poll(() => textOf("article")).toContain("最多等待 2 秒 user.plan 在名单中 → 额度 900");
+    await expect.poll(() => textOf("article")).toContain("最多等待 2 秒 user.plan 在名单中 (pro) → 额度 900");
   });
 
   test("another site can neither read nor reset, even with the token and behind the app's CORS", async () => {
