@@ -16,7 +16,7 @@ import type { Rule, RuleSet } from "../rules/rule.js";
 import { Unreadable } from "../rules/unreadable.js";
 import { memoryStore } from "../stores/memory/store.js";
 import { UNBOUNDED_KEYS } from "./demand.js";
-import type { LogEntry } from "./log-line.js";
+import type { LogEntry } from "./logs/entry.js";
 import type { RuleResult, Timeline } from "./result.js";
 import { RuleReport } from "./rule-report.js";
 

@@ -24,7 +24,7 @@ function logOf(requests) {
     requests.map((each) => line(typeof each === "number" ? { second: each } : each)).join("\n"),
   );
 }
-const run = (rules, requests) => replay(readRules({ rules }), [logOf(requests)], () => {});
+const run = (rules, requests) => replay(readRules({ rules }), [logOf(requests)]);
 const waits = (held, deniedAfterWaiting, median, p95, longest) => ({
   held,
   deniedAfterWaiting,

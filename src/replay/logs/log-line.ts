@@ -1,19 +1,8 @@
-import { parseEntry } from "../http/request/forwarding-headers.js";
-import { UNIX_PEER } from "../http/request/incoming.js";
-import { parseAddress } from "../rules/address.js";
-import { isMap } from "../rules/load/problems.js";
-
-/** One request of an access log. Text is bytes, as Node gives it in a request. */
-export interface LogEntry {
-  time: number;
-  peer: string;
-  method: string;
-  target: string;
-  /** 0 if the client hung up. */
-  status: number;
-  /** The wanted headers, by position: `""` if the request had none, `null` if the log does not say. */
-  headers: (string | null)[];
-}
+import { parseEntry } from "../../http/request/forwarding-headers.js";
+import { UNIX_PEER } from "../../http/request/incoming.js";
+import { parseAddress } from "../../rules/address.js";
+import { isMap } from "../../rules/load/problems.js";
+import type { LogEntry } from "./entry.js";
 
 export const KNOWN_FORMATS = `  Common:      203.0.113.1 - - [01/Jan/2027:00:00:00 +0000] "GET / HTTP/1.1" 200 512
   Combined:    the same, then "referer" "user agent", and perhaps "forwarded for"
@@ -124,6 +113,8 @@ export class LineParser {
       target: request[1],
       status: Number(match[4]),
       headers,
+      durationMs: null,
+      bytes: null,
     };
   }
 
@@ -162,7 +153,16 @@ export class LineParser {
     const request = isMap(record.request) ? this.caddyRequest(record.request) : this.nginxRequest(record);
     const [method, target] = parseRequestLine(request.line) ?? [];
     return method && Number.isInteger(status)
-      ? { time, peer: request.peer, method, target: target!, status, headers: request.headers }
+      ? {
+          time,
+          peer: request.peer,
+          method,
+          target: target!,
+          status,
+          headers: request.headers,
+          durationMs: null,
+          bytes: null,
+        }
       : undefined;
   }
 

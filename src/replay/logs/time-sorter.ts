@@ -1,12 +1,12 @@
 import { closeSync, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import type { LogEntry } from "./log-line.js";
+import type { LogEntry } from "./entry.js";
 
 /** Few enough that a run is written out before the collector would have to keep it. */
 const ENTRIES_PER_RUN = 5000;
 const ENTRIES_PER_BLOCK = 200;
-const FIELDS = 6;
+const FIELDS = 8;
 
 /** A sorted stretch of the input. Only its current block is in memory. */
 interface Run {
@@ -55,11 +55,13 @@ export class TimeSorter {
     if (this.pending.push(entry) >= this.entriesPerRun) this.spill();
   }
 
-  /** Merges the runs. Call it once. */
+  /** Merges the runs. */
   drain(visit: (entry: LogEntry) => void): void {
     this.spill();
     // The earliest run is last. Logs are nearly in order, so it mostly stays there.
-    const queue = this.runs.sort((a, b) => (comesAfter(a, b) ? -1 : 1));
+    const queue = this.runs
+      .map((run) => ({ ...run, blocks: [...run.blocks] }))
+      .sort((a, b) => (comesAfter(a, b) ? -1 : 1));
     for (let run = queue.at(-1); run; run = queue.at(-1)) {
       if (run.fields.length === 0) this.loadBlock(run);
       const { fields, at } = run;
@@ -70,6 +72,8 @@ export class TimeSorter {
         target: fields[at + 3],
         status: fields[at + 4],
         headers: fields[at + 5],
+        durationMs: fields[at + 6],
+        bytes: fields[at + 7],
       } as LogEntry);
       run.at += FIELDS;
       if (run.at === fields.length) this.loadBlock(run);
@@ -94,8 +98,11 @@ export class TimeSorter {
     let previous = run.time;
     for (let i = 0; i < entries.length; i += ENTRIES_PER_BLOCK) {
       const fields: unknown[] = [];
-      for (const { time, peer, method, target, status, headers } of entries.slice(i, i + ENTRIES_PER_BLOCK)) {
-        fields.push(time - previous, peer, method, target, status, headers);
+      for (const { time, peer, method, target, status, headers, durationMs, bytes } of entries.slice(
+        i,
+        i + ENTRIES_PER_BLOCK,
+      )) {
+        fields.push(time - previous, peer, method, target, status, headers, durationMs, bytes);
         previous = time;
       }
       const bytes = Buffer.from(JSON.stringify(fields));
