@@ -23,7 +23,12 @@ function lock({ budget: { rule }, durationMs }: Lock, before: State, moment: Mom
 
 /** What an operation makes of its budgets, given their stored states in the order of `budgetsOf`. */
 export function apply(operation: Operation, stored: readonly State[], moment: Moment): Outcome[] {
-  const states = budgetsOf(operation).map(({ rule }, i) => advance(stored[i]!, rule, timeFor(rule, moment)));
+  const budgets = budgetsOf(operation);
+  const states = new Array<State>(budgets.length);
+  for (let i = 0; i < budgets.length; i++) {
+    const { rule } = budgets[i]!;
+    states[i] = advance(stored[i]!, rule, timeFor(rule, moment));
+  }
   switch (operation.kind) {
     case "take":
       return take(operation, states, moment);

@@ -57,6 +57,24 @@ export const EMPTY: State = {
   resetAt: 0,
 };
 
+/** Spelt out, since nearly every decision comes here twice, and a spread takes several times as long. */
+export function withUsage(state: State, usage: Usage, receipt: number, lockedUntil: number): State {
+  const { unsettled, failures, oddCharges, strikes, leases, pausedUntil, wanted, resetAt } = state;
+  return {
+    usage,
+    receipt,
+    unsettled,
+    failures,
+    oddCharges,
+    strikes,
+    leases,
+    lockedUntil,
+    pausedUntil,
+    wanted,
+    resetAt,
+  };
+}
+
 export function isLeased(rule: StoredRule): boolean {
   return rule.algorithm === "concurrency";
 }
@@ -85,8 +103,8 @@ function markEnds({ resetAt }: State, rule: StoredRule): number {
     : resetAt + (isLeased(rule) ? LEASE_MS : rule.windowMs);
 }
 
-/** The state without what has lapsed by `now`. Every operation starts from this. */
-export function advance(stored: State, rule: StoredRule, now: number): State {
+/** Apart from `advance`, since few states have any of these. */
+function withoutLapsedMarks(stored: State, rule: StoredRule, now: number): State {
   let state = stored;
   if (state.resetAt > 0 && markEnds(state, rule) <= now) state = { ...state, resetAt: 0 };
   if (state.pausedUntil > 0 && state.pausedUntil <= now) state = { ...state, pausedUntil: 0 };
@@ -94,7 +112,19 @@ export function advance(stored: State, rule: StoredRule, now: number): State {
   if (state.strikes && state.strikes.until <= now) state = { ...state, strikes: undefined };
   if (state.oddCharges.length > 0 && rule.algorithm !== "calendar")
     state = { ...state, oddCharges: state.oddCharges.filter(({ at }) => at + rule.windowMs + rule.slotMs > now) };
-  if (isLeased(rule)) state = { ...state, leases: state.leases.filter(({ until }) => until > now) };
+  return isLeased(rule) ? { ...state, leases: state.leases.filter(({ until }) => until > now) } : state;
+}
+
+/** Whether it has nothing but a usage and its receipt. */
+export function isPlain(state: State): boolean {
+  const { unsettled, failures, oddCharges, strikes, leases, lockedUntil, pausedUntil, wanted, resetAt } = state;
+  const sum = unsettled + failures.amount + oddCharges.length + leases.length + lockedUntil + pausedUntil + resetAt;
+  return sum === 0 && strikes === undefined && wanted === undefined;
+}
+
+/** The state without what has lapsed by `now`. Every operation starts from this. */
+export function advance(stored: State, rule: StoredRule, now: number): State {
+  const state = isPlain(stored) ? stored : withoutLapsedMarks(stored, rule, now);
   if (usedOf(state, rule, now) > 0) return state;
   return cleared(state.lockedUntil > 0 && state.lockedUntil <= now ? { ...state, lockedUntil: 0 } : state);
 }
@@ -106,18 +136,14 @@ export function lockAfterCharge({ lockedUntil }: State, now: number): number {
 
 /** Adds `cost` to the usage, whether or not it fits. `receipt` names the window if this opens one. */
 export function charged(state: State, { rule, limit }: Claim, cost: number, now: number, receipt: number): State {
-  return {
-    ...state,
-    usage: algorithmOf(rule).charge(state.usage, rule, { cost, limit, at: now }),
-    receipt: state.usage.amount > 0 ? state.receipt : receipt,
-    lockedUntil: lockAfterCharge(state, now),
-  };
+  const usage = algorithmOf(rule).charge(state.usage, rule, { cost, limit, at: now });
+  return withUsage(state, usage, state.usage.amount > 0 ? state.receipt : receipt, lockAfterCharge(state, now));
 }
 
 /** When a store may forget the state. */
 export function expiryOf(state: State, rule: StoredRule): number {
   let expiry = Math.max(state.lockedUntil, state.strikes?.until ?? 0, markEnds(state, rule));
   expiry = Math.max(expiry, state.pausedUntil, state.wanted?.until ?? 0);
-  for (const { until } of state.leases) expiry = Math.max(expiry, until);
+  if (state.leases.length > 0) for (const { until } of state.leases) expiry = Math.max(expiry, until);
   return state.usage.amount > 0 ? Math.max(expiry, algorithmOf(rule).expiresAt(state.usage, rule)) : expiry;
 }

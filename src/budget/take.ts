@@ -34,19 +34,33 @@ function deny(before: State, claim: Claim, waitMs: number, { mode, marks }: Take
   return { state: state === before ? undefined : state, verdict: verdictOn(state, claim, now, events) };
 }
 
+function fits(state: State, claim: Claim, now: number): boolean {
+  return waitToFit(state, claim, now) === 0 && waitBehindMark(state, claim, now) === 0;
+}
+
+function uncharged(state: State, claim: Claim, operation: Take, now: number): Outcome {
+  if (fits(state, claim, now)) return { state: undefined, verdict: verdictOn(state, claim, now, {}) };
+  return deny(state, claim, waitToFit(state, claim, now), operation, now);
+}
+
 /** Charges every claim, or none if any but a shadow one does not fit. */
 export function take(operation: Take, states: readonly State[], moment: Moment): Outcome[] {
   const { claims, mode, holder } = operation;
-  const waits = claims.map((claim, i) => waitToFit(states[i]!, claim, timeFor(claim.rule, moment)));
-  const fits = claims.map(
-    (claim, i) => waits[i] === 0 && waitBehindMark(states[i]!, claim, timeFor(claim.rule, moment)) === 0,
-  );
-  const charges = mode !== "lock-only" && claims.every(({ rule }, i) => fits[i]! || rule.shadow);
-  const outcomes = claims.map((claim, i): Outcome => {
+  let charges = mode !== "lock-only";
+  for (let i = 0; charges && i < claims.length; i++) {
+    const claim = claims[i]!;
+    charges = claim.rule.shadow || fits(states[i]!, claim, timeFor(claim.rule, moment));
+  }
+  const outcomes = new Array<Outcome>(claims.length);
+  for (let i = 0; i < claims.length; i++) {
+    const state = states[i]!;
+    const claim = claims[i]!;
     const now = timeFor(claim.rule, moment);
-    if (!fits[i]) return deny(states[i]!, claim, waits[i]!, operation, now);
-    if (charges && claim.cost > 0) return admit(unmarkedBy(states[i]!, claim), claim, holder, moment);
-    return { state: undefined, verdict: verdictOn(states[i]!, claim, now, {}) };
-  });
-  return mode === "trial" ? outcomes.map(({ verdict }) => ({ state: undefined, verdict })) : outcomes;
+    const isCharged = charges && claim.cost > 0 && (!claim.rule.shadow || fits(state, claim, now));
+    const outcome = isCharged
+      ? admit(unmarkedBy(state, claim), claim, holder, moment)
+      : uncharged(state, claim, operation, now);
+    outcomes[i] = mode === "trial" ? { state: undefined, verdict: outcome.verdict } : outcome;
+  }
+  return outcomes;
 }

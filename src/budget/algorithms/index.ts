@@ -4,15 +4,9 @@ import { fixedWindow } from "./fixed-window.js";
 import { slidingWindow } from "./sliding-window.js";
 import { tokenBucket } from "./token-bucket.js";
 
-/** Concurrency has no usage that lapses. It is counted in ../leases.ts. */
-const ALGORITHMS: Readonly<Partial<Record<AlgorithmName, Algorithm>>> = {
-  "fixed-window": fixedWindow,
-  "sliding-window": slidingWindow,
-  "token-bucket": tokenBucket,
-  calendar,
-};
-
-/** For any rule but a concurrency one. */
-export function algorithmOf(rule: { readonly algorithm: AlgorithmName }): Algorithm {
-  return ALGORITHMS[rule.algorithm]!;
+/** For any rule but a concurrency one, which has no usage that lapses, and is counted in ../leases.ts. */
+export function algorithmOf({ algorithm }: { readonly algorithm: AlgorithmName }): Algorithm {
+  if (algorithm === "sliding-window") return slidingWindow;
+  if (algorithm === "fixed-window") return fixedWindow;
+  return algorithm === "token-bucket" ? tokenBucket : calendar;
 }

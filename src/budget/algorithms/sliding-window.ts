@@ -12,7 +12,11 @@ function slotsAfter({ amount, time, older }: Usage, cutoff: number): number[] {
   if (amount === 0 || time <= cutoff) return [];
   let first = 0;
   while (first < older.length && older[first]! <= cutoff) first += 2;
-  return older.slice(first).concat(time, amount);
+  const slots = new Array<number>(older.length - first + 2);
+  for (let i = first; i < older.length; i++) slots[i - first] = older[i]!;
+  slots[slots.length - 2] = time;
+  slots[slots.length - 1] = amount;
+  return slots;
 }
 
 function usageOf(slots: readonly number[]): Usage {

@@ -1,8 +1,9 @@
-import { type Usage } from "../../budget/algorithms/algorithm.js";
-import { EMPTY, type State } from "../../budget/state.js";
+import { type AlgorithmName, NO_USAGE } from "../../budget/algorithms/algorithm.js";
+import { EMPTY, isPlain, type State, withUsage } from "../../budget/state.js";
 import type { Hash } from "./hash.js";
+import { fitsInPool, NO_BLOCK, SlotPool } from "./slot-pool.js";
 
-// Byte offsets within a row. Only token buckets have the last field.
+// Byte offsets within a row. A token bucket's ends with its rate, and a sliding window's with its block in the pool.
 const HASH_LOW = 0;
 const HASH_HIGH = 4;
 const RECEIPT = 8;
@@ -10,27 +11,15 @@ const CAPACITY = 12;
 const AMOUNT = 16;
 const TIME = 24;
 const RATE = 32;
+const BLOCK = 32;
+const ROW_BYTES: Partial<Record<AlgorithmName, number>> = { "token-bucket": RATE + 8, "sliding-window": BLOCK + 4 };
+const USUAL_ROW_BYTES = 32;
 
 export const NO_ROW = -1;
 const MIN_ROOM = 8;
 // Fuller, and looking for a new key gets slow. Emptier, and a key costs more than 48 bytes.
 const MAX_LOAD = 0.86;
 const LOAD_AFTER_RESIZE = 0.69;
-
-/** Whether a row holds all of a state. Anything that varies in size or is rare is kept beside the rows. */
-function fitsInRow(state: State): boolean {
-  return state.usage.older.length === 0 && !hasRareFields(state);
-}
-
-function hasRareFields(state: State): boolean {
-  const { unsettled, failures, oddCharges, strikes, leases, lockedUntil, pausedUntil, wanted, resetAt } = state;
-  const hasAny =
-    unsettled + failures.amount + oddCharges.length + leases.length + lockedUntil + pausedUntil + resetAt > 0;
-  return hasAny || strikes !== undefined || wanted !== undefined;
-}
-
-/** A sliding window's older slots, or the whole state if it has any rare field. */
-type Extra = Usage["older"] | State;
 
 /**
  * A hash table of states, by linear probing in one buffer that the collector need not look into.
@@ -46,10 +35,16 @@ export class Shard {
   private readonly rowBytes: number;
   private maxSize = 0;
   private rows = new DataView(new ArrayBuffer(0));
-  private extras: (Extra | undefined)[] | undefined;
+  /** Whole states, for those that have anything for which a row and the pool have no place. */
+  private rare: (State | undefined)[] | undefined;
+  private readonly keepsRate: boolean;
+  /** Only for a sliding window. */
+  private pool: SlotPool | undefined;
 
-  constructor(keepsRate: boolean) {
-    this.rowBytes = keepsRate ? RATE + 8 : RATE;
+  constructor(algorithm: AlgorithmName) {
+    this.rowBytes = ROW_BYTES[algorithm] ?? USUAL_ROW_BYTES;
+    this.keepsRate = algorithm === "token-bucket";
+    this.pool = algorithm === "sliding-window" ? new SlotPool(0) : undefined;
     this.resize();
   }
 
@@ -73,15 +68,17 @@ export class Shard {
   read(row: number): State {
     const { rows } = this;
     const at = row * this.rowBytes;
-    const extra = this.extras?.[row] ?? EMPTY.usage.older;
-    if ("usage" in extra) return extra;
+    const rare = this.rare?.[row];
+    if (rare) return rare;
+    const time = rows.getFloat64(at + TIME, true);
+    const block = this.blockAt(row);
     const usage = {
       amount: rows.getFloat64(at + AMOUNT, true),
-      time: rows.getFloat64(at + TIME, true),
-      rate: this.rowBytes > RATE ? rows.getFloat64(at + RATE, true) : 0,
-      older: extra,
+      time,
+      rate: this.keepsRate ? rows.getFloat64(at + RATE, true) : 0,
+      older: block === NO_BLOCK ? NO_USAGE.older : this.pool!.read(block, time),
     };
-    return { ...EMPTY, usage, receipt: rows.getInt32(at + RECEIPT, true) };
+    return withUsage(EMPTY, usage, rows.getInt32(at + RECEIPT, true), 0);
   }
 
   hashAt(row: number): Hash {
@@ -101,9 +98,11 @@ export class Shard {
     rows.setFloat32(at + CAPACITY, capacity, true);
     rows.setFloat64(at + AMOUNT, state.usage.amount, true);
     rows.setFloat64(at + TIME, state.usage.time, true);
-    if (this.rowBytes > RATE) rows.setFloat64(at + RATE, state.usage.rate, true);
-    if (!fitsInRow(state)) (this.extras ??= this.newExtras())[row] = hasRareFields(state) ? state : state.usage.older;
-    else if (this.extras) this.extras[row] = undefined;
+    if (this.keepsRate) rows.setFloat64(at + RATE, state.usage.rate, true);
+    const isKeptWhole = !isPlain(state) || !fitsInPool(state.usage.older, state.usage.time);
+    if (isKeptWhole) (this.rare ??= this.newRare())[row] = state;
+    else if (this.rare) this.rare[row] = undefined;
+    if (this.pool) this.setBlock(row, isKeptWhole ? NO_BLOCK : this.blockFor(row, state.usage.older));
   }
 
   /** Returns a new row, which the caller must write. Other rows may move. */
@@ -112,29 +111,58 @@ export class Shard {
     const row = this.freeRowFor(low);
     this.rows.setInt32(row * this.rowBytes + HASH_LOW, low, true);
     this.rows.setInt32(row * this.rowBytes + HASH_HIGH, high, true);
+    if (this.pool) this.setBlock(row, NO_BLOCK);
     this.size++;
     return row;
   }
 
   /** Later rows move back into the gap, perhaps into this very row, so that probing needs no tombstones. */
   remove(row: number): void {
-    const { rows, rowBytes, room, extras } = this;
+    const { rows, rowBytes, room, rare } = this;
     let gap = row;
     for (let next = (row + 1) % room; this.isUsed(next); next = (next + 1) % room) {
       const home = this.homeOf(rows.getInt32(next * rowBytes + HASH_LOW, true));
       if ((next - home + room) % room < (next - gap + room) % room) continue;
       this.copyRow(rows, next, gap);
-      if (extras) extras[gap] = extras[next];
+      if (rare) rare[gap] = rare[next];
       gap = next;
     }
     rows.setInt32(gap * rowBytes + HASH_LOW, 0, true);
-    if (extras) extras[gap] = undefined;
+    if (rare) rare[gap] = undefined;
     this.size--;
   }
 
   /** Gives memory back once most of it is unused. */
   shrink(): void {
-    if (this.size + MIN_ROOM < this.room / 4) this.resize();
+    if (this.size + MIN_ROOM >= this.room / 4) return;
+    this.resize();
+    if (this.pool) this.compactPool(0);
+  }
+
+  private blockAt(row: number): number {
+    return this.pool ? this.rows.getInt32(row * this.rowBytes + BLOCK, true) : NO_BLOCK;
+  }
+
+  private setBlock(row: number, block: number): void {
+    this.rows.setInt32(row * this.rowBytes + BLOCK, block, true);
+  }
+
+  private blockFor(row: number, older: readonly number[]): number {
+    if (older.length === 0) return NO_BLOCK;
+    const block = this.pool!.write(older, this.blockAt(row));
+    if (block !== NO_BLOCK) return block;
+    this.compactPool(1 + older.length);
+    return this.pool!.write(older, NO_BLOCK);
+  }
+
+  /** Leaves behind the blocks that no row has any more. A pool is never tiny beside its rows, so this stays rare. */
+  private compactPool(wordsWanted: number): void {
+    const old = this.pool!;
+    let words = wordsWanted + this.size / 4;
+    for (let row = 0; row < this.room; row++) if (this.isUsed(row)) words += old.wordsOf(this.blockAt(row));
+    const pool = (this.pool = new SlotPool(words));
+    for (let row = 0; row < this.room; row++)
+      if (this.isUsed(row) && this.blockAt(row) !== NO_BLOCK) this.setBlock(row, pool.copy(old, this.blockAt(row)));
   }
 
   /** Rises with the hash, so a resize copies nearly in order. */
@@ -154,23 +182,23 @@ export class Shard {
       rows.setInt32(to * rowBytes + at, source.getInt32(from * rowBytes + at, true), true);
   }
 
-  private newExtras(): (Extra | undefined)[] {
-    return new Array<Extra | undefined>(this.room).fill(undefined);
+  private newRare(): (State | undefined)[] {
+    return new Array<State | undefined>(this.room).fill(undefined);
   }
 
   private resize(): void {
-    const { rows, room, extras, rowBytes, size } = this;
+    const { rows, room, rare, rowBytes, size } = this;
     // Small shards double, as their bytes matter less than the time to make each buffer.
     this.room = MIN_ROOM + Math.ceil(size < 2048 ? 2 * size : size / LOAD_AFTER_RESIZE);
     this.maxSize = Math.floor(this.room * MAX_LOAD);
     this.rows = new DataView(new ArrayBuffer(this.room * rowBytes));
-    this.extras = extras?.some(Boolean) ? this.newExtras() : undefined;
+    this.rare = rare?.some(Boolean) ? this.newRare() : undefined;
     for (let old = 0; old < room; old++) {
       const hashLow = rows.getInt32(old * rowBytes + HASH_LOW, true);
       if (hashLow === 0) continue;
       const row = this.freeRowFor(hashLow);
       this.copyRow(rows, old, row);
-      if (this.extras) this.extras[row] = extras![old];
+      if (this.rare) this.rare[row] = rare![old];
     }
   }
 }

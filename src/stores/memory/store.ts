@@ -6,7 +6,7 @@ import { checkOptionNames, TidegateError } from "../../errors.js";
 import type { Store } from "../contract.js";
 import type { Host, HostedStore, StoreEvents } from "../hosted.js";
 import { MemoryBoard } from "./board.js";
-import { hashOf } from "./hash.js";
+import { type Hash, hashOf } from "./hash.js";
 import { Tables } from "./tables.js";
 
 export interface MemoryStoreOptions {
@@ -46,13 +46,20 @@ export class MemoryStore implements Store, HostedStore {
 
   run(operation: Operation, time: Time): Verdict[] {
     const budgets = budgetsOf(operation);
-    const tables = budgets.map(({ rule }) => this.tables.open(rule));
-    const hashes = budgets.map(({ key }) => hashOf(key));
-    const stored = tables.map((table, i) => table.read(hashes[i]!));
-    const verdicts = apply(operation, stored, this.momentAt(time)).map(({ state, verdict }, i) => {
-      if (state) tables[i]!.write(hashes[i]!, state, capacityOf(budgets[i]!), verdict.at);
-      return verdict;
-    });
+    const hashes = new Array<Hash>(budgets.length);
+    const stored = new Array<State>(budgets.length);
+    for (let i = 0; i < budgets.length; i++) {
+      const { rule, key } = budgets[i]!;
+      stored[i] = this.tables.open(rule).read((hashes[i] = hashOf(key)));
+    }
+    const outcomes = apply(operation, stored, this.momentAt(time));
+    const verdicts = new Array<Verdict>(budgets.length);
+    for (let i = 0; i < budgets.length; i++) {
+      const { state, verdict } = outcomes[i]!;
+      const budget = budgets[i]!;
+      if (state) this.tables.open(budget.rule).write(hashes[i]!, state, capacityOf(budget), verdict.at);
+      verdicts[i] = verdict;
+    }
     if (this.evictions.length > 0) this.reportEvictions();
     return verdicts;
   }

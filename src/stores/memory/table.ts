@@ -64,7 +64,7 @@ export class Table {
   }
 
   private newShards(count: number): Shard[] {
-    return Array.from({ length: count }, () => new Shard(this.rule.algorithm === "token-bucket"));
+    return Array.from({ length: count }, () => new Shard(this.rule.algorithm));
   }
 
   private fill(hash: Hash, row: number, state: State, capacity: number, expiry: number): void {
