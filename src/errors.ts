@@ -39,15 +39,19 @@ export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }
 
-/** Refuses options that would otherwise be ignored in silence. */
-export function checkOptionNames(owner: string, options: unknown, known: readonly string[]): void {
+/** Refuses options that would otherwise be ignored in silence. `named` is whose they are, or makes that text on demand. */
+export function checkOptionNames(named: string | (() => string), options: unknown, known: readonly string[]): void {
+  const owner = (): string => (typeof named === "string" ? named : named());
   if (typeof options !== "object" || options === null) {
     throw new TidegateError(
       "TG_BAD_OPTION",
-      `${owner} takes its options as an object, with any of ${known.join(", ")}.`,
+      `${owner()} takes its options as an object, with any of ${known.join(", ")}.`,
     );
   }
   const unknown = Object.keys(options).find((name) => !known.includes(name));
   if (unknown === undefined) return;
-  throw new TidegateError("TG_BAD_OPTION", `${owner} has no option "${unknown}". Its options are ${known.join(", ")}.`);
+  throw new TidegateError(
+    "TG_BAD_OPTION",
+    `${owner()} has no option "${unknown}". Its options are ${known.join(", ")}.`,
+  );
 }

@@ -7,6 +7,23 @@ export function andThen<T, U>(value: Eventually<T>, next: (value: T) => Eventual
   return value instanceof Promise ? value.then(next) : next(value);
 }
 
+function later<Context, T, U>(
+  context: Context,
+  value: Promise<T>,
+  next: (context: Context, value: T) => Eventually<U>,
+): Promise<U> {
+  return value.then((settled) => next(context, settled));
+}
+
+/** `andThen` for the steps of every request. It hands the context on, since closures would be half of what they allocate. */
+export function andThenWith<Context, T, U>(
+  context: Context,
+  value: Eventually<T>,
+  next: (context: Context, value: T) => Eventually<U>,
+): Eventually<U> {
+  return value instanceof Promise ? later(context, value, next) : next(context, value);
+}
+
 /** Runs a step of middleware: `pass` if it gives true, nothing if false, `fail` if it throws or rejects. */
 export function attempt(step: () => Eventually<boolean>, pass: () => void, fail: (error: Error) => void): void {
   // A framework would read a falsy error as leave to go on.

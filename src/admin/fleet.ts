@@ -41,11 +41,11 @@ export function instancesIn(reports: readonly HeardReport[]): InstanceStatus[] {
 }
 
 /** By rule name. A report is placed by its age, so that it does not matter what its sender's clock said. */
-export function historiesIn(reports: readonly HeardReport[], wall: number): Map<string, History> {
+export function historiesIn(reports: readonly HeardReport[], now: number): Map<string, History> {
   const sums = new Map<string, History>();
   for (const { histories, agoMs } of reports) {
     for (const history of histories) {
-      const { rule, allowed, denied } = aged(history, stepAt(wall) - stepAt(wall - agoMs));
+      const { rule, allowed, denied } = aged(history, stepAt(now) - stepAt(now - agoMs));
       const sum = sums.get(rule) ?? emptyHistory(rule);
       for (const [i, count] of allowed.entries()) sum.allowed[i]! += count;
       for (const [i, count] of denied.entries()) sum.denied[i]! += count;

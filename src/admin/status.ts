@@ -87,7 +87,7 @@ export async function statusOf(engine: Engine, health: () => Health, idOf: Opaqu
   const { ruleSet, store } = engine;
   const { storeError, troubles } = health();
   const now = engine.clock.wall();
-  const histories = historiesIn(reports, now);
+  const histories = historiesIn(reports, engine.instance.clock.now());
   const interventions = engine.instance.register.current();
   const blocks = reports.flatMap((report) => report.blocks);
   return {

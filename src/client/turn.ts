@@ -22,7 +22,7 @@ export interface SendingTurn extends Answer {
 }
 
 async function claimsOf(passage: Passage<Outgoing>, costOf: CostOf): Promise<RuleClaim[]> {
-  const matches = [...((await gather(passage, {})) ?? []), ...((await gatherForShadows(passage, {})) ?? [])];
+  const matches = [...((await gather(passage)) ?? []), ...((await gatherForShadows(passage)) ?? [])];
   const claims: RuleClaim[] = [];
   for (const found of matches) {
     const { name, shadow } = found.rule;
@@ -57,7 +57,7 @@ export async function takeTurn(
       })
     : { claims: asked, verdicts: await engine.take(asked, false) };
   if (verdicts) {
-    engine.instance.activity.recordOutgoing(claims, verdicts);
+    engine.instance.activity.recordOutgoing(claims, verdicts, engine.clock.now());
     visit.record(engine, claims, verdicts);
   }
   if (signal?.aborted) {

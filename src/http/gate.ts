@@ -4,7 +4,7 @@ import type { Engine } from "../limiter/engine.js";
 import type { KnownIntervention } from "../limiter/interventions/intervention.js";
 import type { Turn } from "../limiter/waiting/waiter.js";
 import { Unreadable } from "../rules/unreadable.js";
-import { andThen, type Eventually } from "../runtime.js";
+import { andThen, andThenWith, type Eventually } from "../runtime.js";
 import { checkMountOptions, engineFrom, type LimiterSource, type MountOptions } from "./options.js";
 import { claim } from "./request/claim.js";
 import { gather, gatherForShadows, hasShadowsLeft } from "./request/gather.js";
@@ -12,12 +12,12 @@ import { takeInTurn } from "./request/hold.js";
 import type { Framework } from "./request/incoming.js";
 import { match } from "./request/match.js";
 import type { Mount } from "./request/mount.js";
-import type { Passage, Stage } from "./request/passage.js";
+import { type Match, ONLY_STAGE, type Passage, type Stage } from "./request/passage.js";
 import { screen, screenFully } from "./request/screen.js";
 import { type Answer, answerDecided, answerLeft, answerUnreadable } from "./response/answer.js";
 import type { Visit } from "./visit.js";
 
-const ONLY_STAGE: Stage = {};
+// Each step takes the passage and what the step before gave. At a stage that decides nothing, that is `undefined`.
 
 type Outcome = "decided" | "left" | Unreadable;
 
@@ -27,21 +27,33 @@ function record<Req>({ subject, visit }: Passage<Req>, { claims, verdicts }: Tur
     visit.giveBack();
     return "left";
   }
-  const isRecorded = visit.charges.some((charge) => charge.engine.instance === engine.instance);
-  engine.instance.activity.record(claims, verdicts, { subject, visit, isRecorded });
+  engine.record(claims, verdicts, { subject, visit, isRecorded: visit.hasMet(engine.instance) });
   visit.record(engine, claims, verdicts);
   return "decided";
 }
 
+function deny<Req>(passage: Passage<Req>, block: KnownIntervention): Outcome {
+  return record(passage, passage.subject.mount.engine.denyBy(block));
+}
+
 /** Asks the store, and notes its verdicts in the visit. A request that cannot be read is charged nothing. */
-function decide<Req>(passage: Passage<Req>, claims: RuleClaim[] | Unreadable): Eventually<Outcome> {
-  if (!(claims instanceof Unreadable)) return andThen(takeInTurn(passage, claims), (turn) => record(passage, turn));
+function claimAndDecide<Req>(
+  passage: Passage<Req>,
+  matches: readonly Match[] | undefined,
+): Eventually<Outcome | undefined> {
+  const claims = matches && claim(passage, matches);
+  if (!(claims instanceof Unreadable)) return claims && andThenWith(passage, takeInTurn(passage, claims), record);
   passage.visit.giveBack();
   return claims;
 }
 
-function deny<Req>(passage: Passage<Req>, block: KnownIntervention): Outcome {
-  return record(passage, passage.subject.mount.engine.denyBy(block));
+function screenAndDecide<Req>(
+  passage: Passage<Req>,
+  matches: readonly Match[] | undefined,
+): Eventually<Outcome | undefined> {
+  const screened = screenFully(passage);
+  if (!screened) return claimAndDecide(passage, matches);
+  return andThen(screened, (block) => (block ? deny(passage, block) : claimAndDecide(passage, matches)));
 }
 
 function answer<Req>({ subject, visit }: Passage<Req>, outcome: Outcome): Answer {
@@ -51,15 +63,11 @@ function answer<Req>({ subject, visit }: Passage<Req>, outcome: Outcome): Answer
 }
 
 /** Shadow rules that read more than the enforced ones go last, so that those never wait for them. */
-function withShadowsLeft<Req>(
-  passage: Passage<Req>,
-  stage: Stage,
-  given: Answer | undefined,
-): Eventually<Answer | undefined> {
-  if (!hasShadowsLeft(passage, stage)) return given;
-  const gathered = gatherForShadows(passage, stage);
-  const decided = andThen(gathered, (matches) => matches && decide(passage, claim(passage, matches)));
-  return andThen(decided, (outcome) => (outcome ? answer(passage, outcome) : given));
+function answerAfterShadows<Req>(passage: Passage<Req>, outcome: Outcome | undefined): Eventually<Answer | undefined> {
+  const given = outcome && answer(passage, outcome);
+  if (given?.refusal || !hasShadowsLeft(passage)) return given;
+  const decided = andThenWith(passage, gatherForShadows(passage), claimAndDecide);
+  return andThen(decided, (further) => (further ? answer(passage, further) : given));
 }
 
 /** One mount of a limiter. It decides requests, and knows no framework. */
@@ -89,16 +97,12 @@ export class Gate<Req> implements Mount<Req> {
     if (loading) return loading.then(() => this.check(request, visit, stage));
 
     const passage = this.matchOnce(request, visit, stage);
-    const blockedAtOnce = screen(passage);
-    if (blockedAtOnce) return answer(passage, deny(passage, blockedAtOnce));
-    const decided = andThen(gather(passage, stage), (matches) =>
-      andThen(screenFully(passage, stage), (block) =>
-        block ? deny(passage, block) : matches && decide(passage, claim(passage, matches)),
-      ),
-    );
-    const answered = andThen(decided, (outcome) => outcome && answer(passage, outcome));
+    const block = screen(passage);
+    if (block) return answer(passage, deny(passage, block));
+    const gathered = gather(passage);
+    const decided = andThenWith(passage, gathered, screenAndDecide);
     // The visit settles when the response ends.
-    return andThen(answered, (given) => (given?.refusal ? given : withShadowsLeft(passage, stage, given)));
+    return andThenWith(passage, decided, answerAfterShadows);
   }
 
   /** Throws for a name that no rule has. */
@@ -109,8 +113,10 @@ export class Gate<Req> implements Mount<Req> {
   /** A later stage carries on from what the first one matched. */
   private matchOnce(request: Req, visit: Visit, stage: Stage): Passage<Req> {
     if (stage === ONLY_STAGE) return match(this, request, visit);
-    const passages = (visit.passages ??= new Map<object, unknown>());
-    if (!passages.has(this)) passages.set(this, match(this, request, visit, stage));
-    return passages.get(this) as Passage<Req>;
+    const earlier = visit.passages?.find(({ subject }) => subject.mount === this) as Passage<Req> | undefined;
+    if (earlier) earlier.stage = stage;
+    const passage = earlier ?? match(this, request, visit, stage);
+    if (!earlier) visit.passages = visit.passages ? [...visit.passages, passage] : [passage];
+    return passage;
   }
 }

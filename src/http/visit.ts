@@ -22,9 +22,15 @@ interface Charge extends Ruling {
   abandonTimer: Timer | undefined;
 }
 
+const NONE: readonly never[] = [];
+
+const claimOf = ({ claim }: Charge): RuleClaim => claim;
+const verdictOf = ({ verdict }: Charge): Verdict => verdict;
+const isToBeSettled = ({ open, claim }: Charge): boolean => open && claim.held;
+
 /** What all mounts have charged to one request, and the settling of it. Every step may be repeated, in any order. */
 export class Visit {
-  readonly charges: Charge[] = [];
+  charges: readonly Charge[] = NONE;
   /** Set if a rule must know where a redirect leads. */
   request: Incoming | undefined;
   /** The rules whose count a success may clear. */
@@ -33,13 +39,13 @@ export class Visit {
   anonymous: { rule: Rule; engine: Engine; checkAtEnd: () => void } | undefined;
   /** The latest mount's, which speaks for all. */
   answer: Answer | undefined;
-  /** By gate, how far it has got with a request that it sees in stages. */
-  passages: Map<object, unknown> | undefined;
+  /** How far each mount has got that sees the request in stages. */
+  passages: readonly { readonly subject: { readonly mount: object } }[] | undefined;
   /** What an async `body` function gave. */
   body: { readBy: unknown; value: unknown } | undefined;
   /** Set by the adapter that reports this request's end. */
   watched = false;
-  private readonly engines: Engine[] = [];
+  private engines: readonly Engine[] = NONE;
   private failed = false;
   private thrown: { status: number | undefined } | undefined;
   private handled = false;
@@ -48,7 +54,7 @@ export class Visit {
 
   /** Whether the adapter must report how the request ends. */
   get awaitsEnd(): boolean {
-    return this.anonymous !== undefined || this.charges.some(({ open, claim }) => open && claim.held);
+    return this.anonymous !== undefined || this.charges.some(isToBeSettled);
   }
 
   /** A shadow rule's lease is left out, since a response is handled differently for the sake of a lease. */
@@ -60,6 +66,12 @@ export class Visit {
     return this.charges.filter((charge) => charge.engine === engine).map(({ claim }) => claim.rule);
   }
 
+  /** Whether a limiter on this instance has made a claim for it. */
+  hasMet(instance: Engine["instance"]): boolean {
+    for (const { engine } of this.charges) if (engine.instance === instance) return true;
+    return false;
+  }
+
   hasCharged(engine: Engine, rule: Rule): boolean {
     return this.charges.some((charge) => charge.engine === engine && charge.claim.rule.name === rule.name);
   }
@@ -68,17 +80,19 @@ export class Visit {
   record(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
     const granted = isGranted(claims, verdicts);
     if (!granted) this.giveBack();
-    this.engines.push(engine);
+    const added = new Array<Charge>(claims.length);
     for (let i = 0; i < claims.length; i++) {
-      this.charges.push({
+      added[i] = {
         engine,
         claim: claims[i]!,
         verdict: verdicts[i]!,
         open: granted,
         keptAtEnd: undefined,
         abandonTimer: undefined,
-      });
+      };
     }
+    this.engines = this.engines === NONE ? [engine] : [...this.engines, engine];
+    this.charges = this.charges === NONE ? added : [...this.charges, ...added];
     // The request may have ended while the store was deciding.
     if (this.ended) this.end(undefined);
     else if (this.hungUp) this.hangUp();
@@ -95,10 +109,7 @@ export class Visit {
           "fail() came after the response had ended, and did nothing. Call it before answering.",
         );
     };
-    const decision = decisionOf(
-      charges.map(({ claim }) => claim),
-      charges.map(({ verdict }) => verdict),
-    );
+    const decision = decisionOf(charges.map(claimOf), charges.map(verdictOf));
     return new DecidedRequest(decision, subject, this, fail);
   }
 

@@ -1,3 +1,4 @@
+import { idOf } from "../budget/claim.js";
 import { checkOptionNames, TidegateError } from "../errors.js";
 import { parseAddress } from "../rules/address.js";
 import type { Attribute } from "../rules/attribute.js";
@@ -15,11 +16,12 @@ import { checkCost, claimWithOverrides, newClaim, type RuleClaim } from "./claim
 import type { InForce } from "./interventions/in-force.js";
 import { valuePart } from "./key.js";
 import type { Ask, AskOptions, Key } from "./limiter.js";
-import { type SpeltKey, speltKey } from "./request-key.js";
+import { soleAttribute, type SpeltKey, speltKey } from "./request-key.js";
 
 // Claims that code makes by naming a rule and a key.
 
 export const ASK_OPTIONS = ["cost", "attributes"];
+const ASK_FIELDS = ["rule", "key", ...ASK_OPTIONS];
 
 export function ruleNamed({ byName }: RuleSet, name: string): Rule {
   const rule = byName.get(name);
@@ -45,6 +47,12 @@ function valuesOf(key: Key | undefined): readonly unknown[] {
 }
 
 function givenKey(rule: Rule, key: Key | undefined, ipv6Prefix: number): SpeltKey {
+  const only = soleAttribute(rule);
+  if (!only || Array.isArray(key)) return givenKeyInParts(rule, key, ipv6Prefix);
+  return { key: textPart(rule, only, givenText(rule, only, key), ipv6Prefix), spelling: undefined };
+}
+
+function givenKeyInParts(rule: Rule, key: Key | undefined, ipv6Prefix: number): SpeltKey {
   const values = rule.key.length > 0 ? valuesOf(key) : [];
   if (values.length !== rule.key.length) {
     const names = rule.key.map(({ name }) => name).join(", ");
@@ -130,11 +138,17 @@ export function givenClaims(
 ): RuleClaim[] {
   if (asks.length > MAX_RULES)
     throw new TidegateError("TG_BAD_OPTION", `One call takes at most ${MAX_RULES} claims. Split the list.`);
+  const made = asks.map((ask) => {
+    checkOptionNames(() => `A list's item for rule ${show(ask.rule)}`, ask, ASK_FIELDS);
+    return givenClaim(rules, ask.rule, ask.key, ask, clock, held, inForce);
+  });
+  return new Set(made.map(({ rule }) => rule)).size === made.length ? made : addedUp(made);
+}
+
+function addedUp(made: readonly RuleClaim[]): RuleClaim[] {
   const claims = new Map<string, RuleClaim>();
-  for (const { rule, key, ...options } of asks) {
-    checkOptionNames(`A list's item for rule ${show(rule)}`, options, ASK_OPTIONS);
-    const claim = givenClaim(rules, rule, key, options, clock, held, inForce);
-    const id = claim.rule.id + claim.key;
+  for (const claim of made) {
+    const id = idOf(claim);
     const earlier = claims.get(id);
     const stricter = earlier && earlier.limit <= claim.limit ? earlier : claim;
     claims.set(id, earlier ? { ...stricter, cost: checkCost(earlier.cost + claim.cost) } : claim);

@@ -8,6 +8,7 @@ import { ASK_OPTIONS, givenClaim, givenClaims, GivenSubject, ruleNamed } from ".
 import type { RuleClaim } from "./claims.js";
 import type { Engine } from "./engine.js";
 import { denialBy } from "./interventions/denial.js";
+import type { InForce } from "./interventions/in-force.js";
 import type { KnownIntervention } from "./interventions/intervention.js";
 import type { Ask, AskOptions, Key, KeyPart, WaitOptions } from "./limiter.js";
 import { watchSignal } from "./waiting/signals.js";
@@ -41,14 +42,20 @@ export function givenDuration(name: string, value: unknown): number {
   return refuse(`Expected a duration such as "30s", or milliseconds from 0, but got ${show(value)}.`);
 }
 
-export function readCall(method: Call["method"], [target, second, third]: CallArguments): Call {
-  const mayWait = method === "consume" || method === "reserve";
+const mayWait = (method: Call["method"]): boolean => method === "consume" || method === "reserve";
+
+function checkOptions(method: Call["method"], rule: unknown, options: unknown): void {
+  checkOptionNames(() => `${method} on rule ${show(rule)}`, options, mayWait(method) ? ALL_OPTIONS : ASK_OPTIONS);
+}
+
+export function readCall(method: Call["method"], given: CallArguments): Call {
+  // Not by destructuring, which would make an iterator for each call.
+  const { 0: target, 1: second, 2: third } = given;
   if (!Array.isArray(target)) {
-    if (third !== undefined)
-      checkOptionNames(`${method} on rule ${show(target)}`, third, mayWait ? ALL_OPTIONS : ASK_OPTIONS);
+    if (third !== undefined) checkOptions(method, target, third);
     return { method, target, key: second as Key | undefined, options: third };
   }
-  const isOptions = mayWait && typeof second === "object" && !Array.isArray(second);
+  const isOptions = mayWait(method) && typeof second === "object" && !Array.isArray(second);
   if ((second !== undefined && !isOptions) || third !== undefined)
     throw new TidegateError(
       "TG_BAD_OPTION",
@@ -58,6 +65,8 @@ export function readCall(method: Call["method"], [target, second, third]: CallAr
   return { method, target, key: undefined, options: second as WaitOptions | undefined };
 }
 
+const mustBeSettled = ({ rule }: RuleClaim): boolean => needsSettling(rule);
+
 function claimsOf(engine: Engine, { method, target, key, options }: Call): RuleClaim[] {
   const { ruleSet, clock } = engine;
   const inForce = engine.interventions();
@@ -65,7 +74,7 @@ function claimsOf(engine: Engine, { method, target, key, options }: Call): RuleC
   const claims = Array.isArray(target)
     ? givenClaims(ruleSet, target as readonly Ask[], clock, held, inForce)
     : [givenClaim(ruleSet, target as string, key, options, clock, held, inForce)];
-  const unsettled = held || method === "peek" ? undefined : claims.find(({ rule }) => needsSettling(rule));
+  const unsettled = held || method === "peek" ? undefined : claims.find(mustBeSettled);
   if (!unsettled) return claims;
   throw new TidegateError(
     "TG_NEEDS_RESERVE",
@@ -74,9 +83,7 @@ function claimsOf(engine: Engine, { method, target, key, options }: Call): RuleC
 }
 
 /** The block that lasts longest, of those on any key or attribute of a call whose claims could be made. */
-function blockOf(engine: Engine, { target, key, options }: Call): KnownIntervention | undefined {
-  const inForce = engine.interventions();
-  if (!inForce) return undefined;
+function longestBlock(engine: Engine, inForce: InForce, { target, key, options }: Call): KnownIntervention | undefined {
   const asks = typeof target === "string" ? [{ rule: target, key, attributes: options?.attributes }] : target;
   return asks
     .flatMap(
@@ -85,8 +92,13 @@ function blockOf(engine: Engine, { target, key, options }: Call): KnownIntervent
     .sort((a, b) => b.endsAt - a.endsAt)[0];
 }
 
+function blockOf(engine: Engine, call: Call): KnownIntervention | undefined {
+  const inForce = engine.interventions();
+  return inForce && longestBlock(engine, inForce, call);
+}
+
 function recorded(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Required<Turn> {
-  engine.instance.activity.record(claims, verdicts);
+  engine.record(claims, verdicts);
   return { claims, verdicts };
 }
 

@@ -40,11 +40,11 @@ function bindsTighter(a: RuleFigures, b: RuleFigures): boolean {
 }
 
 export function decisionOf(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Decision {
-  const rules = claims.map((claim, i) => figuresOf(claim, verdicts[i]!));
+  const rules = new Array<RuleFigures>(claims.length);
   let binding: RuleFigures | undefined;
   let degraded = false;
   for (let i = 0; i < rules.length; i++) {
-    const figures = rules[i]!;
+    const figures = (rules[i] = figuresOf(claims[i]!, verdicts[i]!));
     if (verdicts[i]!.fallback) degraded = true;
     if (!figures.shadow && (!binding || bindsTighter(figures, binding))) binding = figures;
   }

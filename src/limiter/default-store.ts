@@ -43,11 +43,11 @@ function reasonForMemory({ clock }: LimiterOptions): StoreReason | undefined {
   return hasTestEnvironment(process) ? "test" : undefined;
 }
 
-function reasonForFile({ rules }: RuleSet, rulesPath: string | undefined): StoreReason | undefined {
+function reasonForFile({ hasCalendar }: RuleSet, rulesPath: string | undefined): StoreReason | undefined {
   if (rulesPath !== undefined) return "rules-file";
   if (process.env.pm_id !== undefined) return "pm2";
   if ((process.getBuiltinModule("node:cluster") as unknown as Cluster).isWorker) return "cluster";
-  return rules.some(({ algorithm }) => algorithm === "calendar") ? "calendar" : undefined;
+  return hasCalendar ? "calendar" : undefined;
 }
 
 function inMemoryInstead(reason: StoreReason, cause: string, isNews: boolean): StoreChoice {

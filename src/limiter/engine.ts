@@ -5,13 +5,14 @@ import { TidegateError } from "../errors.js";
 import { describeProblem } from "../rules/load/problems.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { andThen, type Eventually } from "../runtime.js";
-import { type Clock, type Host, type HostedStore, type StoreEvents, timeOn } from "../stores/hosted.js";
+import { type Clock, type Host, type HostedStore, type StoreEvents } from "../stores/hosted.js";
 import { printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
 import { Emitter, type LimiterEvents, type ReloadEvent } from "./events.js";
 import { Instance } from "./fleet/instance.js";
 import type { Member } from "./fleet/member.js";
+import type { Caller } from "./fleet/traffic.js";
 import { hostStore } from "./host-store.js";
 import { denialBy } from "./interventions/denial.js";
 import { InForce } from "./interventions/in-force.js";
@@ -21,18 +22,25 @@ import { type DigestedKey, removeLockoutsOf } from "./lockouts.js";
 import type { Ending } from "./outcome.js";
 import { Reporter } from "./reporter.js";
 import type { StoreReason } from "./store-reason.js";
-import { storedClaim, storedRule } from "./stored-claim.js";
+import { storedClaim, storedClaims } from "./stored-claim.js";
 import type { Turn } from "./waiting/waiter.js";
 import { WaitingRoom } from "./waiting/waiting-room.js";
 
 const UNLIMITED = uncounted(Infinity);
 
 const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
+const countsFailures = (claim: RuleClaim): boolean => claim.rule.countsFailures;
 
 /** Under `count: failures` most charges in flight are given back, and soon. */
 function advised({ rule }: RuleClaim, verdict: Verdict): Verdict {
   const isSoonLifted = rule.countsFailures && verdict.liftable && verdict.retryAfterMs > LEASE_WAIT_MS;
   return isSoonLifted ? { ...verdict, retryAfterMs: Math.max(LEASE_WAIT_MS, verdict.lockedForMs) } : verdict;
+}
+
+/** With a verdict for each unlimited claim too. */
+function adjusted(claims: readonly RuleClaim[], stored: readonly Verdict[]): Verdict[] {
+  let next = 0;
+  return claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
 }
 
 function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
@@ -70,6 +78,7 @@ export class Engine implements Host, Member {
   /** Hears of the first claim that this limiter decides. */
   onFirstClaim: ((claim: RuleClaim) => void) | undefined;
   private readonly log: (message: string) => void;
+  private lastNow = 0;
   private inForce: InForce | undefined;
   private readonly warned = new Set<string>();
 
@@ -114,7 +123,14 @@ export class Engine implements Host, Member {
   readonly rules = (): readonly Rule[] => this.ruleSet.rules;
 
   time(): Time {
-    return timeOn(this.clock);
+    const now = (this.lastNow = this.clock.now());
+    // To read a clock takes a tenth of a decision in memory, where only calendars go by the wall.
+    return { now, wall: this.store.isShared || this.ruleSet.hasCalendar ? this.clock.wall() : now };
+  }
+
+  /** Notes a final decision for the fleet's reports. */
+  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], caller?: Caller): void {
+    this.instance.activity.record(claims, verdicts, this.lastNow, caller);
   }
 
   emit<Name extends keyof StoreEvents>(name: Name, event: StoreEvents[Name]): void {
@@ -151,28 +167,49 @@ export class Engine implements Host, Member {
   /** Makes and reports a block's denial. */
   denyBy(block: KnownIntervention): Required<Turn> {
     this.checkOpen();
-    const { claims, verdicts } = denialBy(block, this.instance.clock.now());
+    const { claims, verdicts } = denialBy(block, (this.lastNow = this.instance.clock.now()));
     return { claims, verdicts: this.reporter.decided(claims, verdicts) };
   }
 
   /** Gives a verdict for each claim, and charges all of them or none. A trial charges and reports nothing. */
   take(claims: readonly RuleClaim[], isTrial: boolean): Eventually<readonly Verdict[]> {
     if (isTrial) return this.ask(claims, "trial");
-    return andThen(this.ask(claims, "whole"), (verdicts) => this.reporter.decided(claims, verdicts));
+    return this.askStore(claims, "whole", false, true);
   }
 
   /** A take that is not reported as a decision. */
   ask(claims: readonly RuleClaim[], mode: Take["mode"], marks = false): Eventually<readonly Verdict[]> {
-    return this.askBy((take, time) => this.store.run(take, time), claims, mode, marks);
+    return this.askStore(claims, mode, marks, false);
+  }
+
+  private askStore(
+    claims: readonly RuleClaim[],
+    mode: Take["mode"],
+    marks: boolean,
+    isFinal: boolean,
+  ): Eventually<readonly Verdict[]> {
+    const take = this.takeFor(claims, mode, marks);
+    const time = this.time();
+    const askedAt = mode === "trial" ? undefined : this.reporter.startTiming();
+    const stored = take.claims.length > 0 ? this.store.run(take, time) : [];
+    return andThen(stored, (answer) => {
+      const verdicts = this.verdictsFor(claims, answer, askedAt);
+      return isFinal ? this.reporter.decided(claims, verdicts) : verdicts;
+    });
   }
 
   takeSync(claims: readonly RuleClaim[]): readonly Verdict[] {
     const { takeSync } = this.store;
-    if (takeSync) return this.reporter.decided(claims, this.askBy(takeSync, claims, "whole", false) as Verdict[]);
-    throw new TidegateError(
-      "TG_NOT_SYNC",
-      'consumeSync needs the memory store or SQLite. Use "await limiter.consume(...)".',
-    );
+    if (!takeSync)
+      throw new TidegateError(
+        "TG_NOT_SYNC",
+        'consumeSync needs the memory store or SQLite. Use "await limiter.consume(...)".',
+      );
+    const take = this.takeFor(claims, "whole", false);
+    const time = this.time();
+    const askedAt = this.reporter.startTiming();
+    const stored = take.claims.length > 0 ? takeSync(take, time) : [];
+    return this.reporter.decided(claims, this.verdictsFor(claims, stored, askedAt));
   }
 
   /** Never fails: the work is already done, and a charge that cannot be settled simply stands. */
@@ -190,7 +227,7 @@ export class Engine implements Host, Member {
   async lock(claim: RuleClaim, durationMs: number): Promise<void> {
     if (this.instance.loading) await this.instance.loading;
     this.checkOpen();
-    const budget = { rule: storedRule(claim.rule), key: this.store.digest(claim.key) };
+    const budget = { rule: claim.rule.stored, key: this.store.digest(claim.key) };
     const [verdict] = await this.store.run({ kind: "lock", budget, durationMs }, this.time());
     this.reporter.lockout(claim, verdict!);
     this.waiting.wake(claim);
@@ -215,7 +252,10 @@ export class Engine implements Host, Member {
     this.checkOpen();
     const { store } = this;
     const { rules } = this.ruleSet;
-    await store.clear(rules.map(storedRule), force);
+    await store.clear(
+      rules.map(({ stored }) => stored),
+      force,
+    );
     this.instance.activity.traffic.forget();
     this.waiting.wakeWhere(() => true);
     const ruleIds = new Set(rules.map(({ id }) => store.digest(id)));
@@ -255,34 +295,28 @@ export class Engine implements Host, Member {
     for (const warning of this.ruleSet.warnings) this.warn(`In the rules, ${describeProblem(warning)}`);
   }
 
-  private askBy(
-    run: (take: Take, time: Time) => Eventually<readonly Verdict[]>,
-    claims: readonly RuleClaim[],
-    mode: Take["mode"],
-    marks: boolean,
-  ): Eventually<readonly Verdict[]> {
+  /** Unlimited claims are left out. */
+  private takeFor(claims: readonly RuleClaim[], mode: Take["mode"], marks: boolean): Take {
     this.checkOpen();
     if (this.onFirstClaim && claims[0]) {
       this.onFirstClaim(claims[0]);
       this.onFirstClaim = undefined;
     }
-    const limited = claims.filter(isLimited).map((claim) => storedClaim(claim, this.store));
-    const startedAt = mode !== "trial" && this.reporter.observers.length > 0 ? performance.now() : undefined;
-    return andThen(
-      limited.length > 0 ? run({ kind: "take", claims: limited, mode, marks }, this.time()) : [],
-      (stored) => {
-        let next = 0;
-        const verdicts = claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
-        if (startedAt !== undefined && claims.length > 0)
-          this.reporter.storeAnswered(verdicts, performance.now() - startedAt);
-        return verdicts;
-      },
-    );
+    const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
+    return { kind: "take", claims: storedClaims(limited, this.store), mode, marks };
+  }
+
+  /** A verdict for each claim, from the store's on those that are limited. */
+  private verdictsFor(claims: readonly RuleClaim[], stored: readonly Verdict[], askedAt?: number): readonly Verdict[] {
+    const verdicts =
+      stored.length === claims.length && !claims.some(countsFailures) ? stored : adjusted(claims, stored);
+    if (askedAt !== undefined && claims.length > 0) this.reporter.storeAnswered(verdicts, performance.now() - askedAt);
+    return verdicts;
   }
 
   private look(kind: "read" | "reset", rule: Rule, digest: string): Eventually<Verdict> {
     this.checkOpen();
-    const verdicts = this.store.run({ kind, budget: { rule: storedRule(rule), key: digest } }, this.time());
+    const verdicts = this.store.run({ kind, budget: { rule: rule.stored, key: digest } }, this.time());
     return andThen(verdicts, ([verdict]) => verdict!);
   }
 }

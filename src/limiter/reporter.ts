@@ -35,22 +35,19 @@ export class Reporter {
 
   constructor(private readonly engine: Reported) {}
 
+  /** The time now, if anyone wants to know how long the store takes. */
+  startTiming(): number | undefined {
+    return this.observers.length > 0 ? performance.now() : undefined;
+  }
+
   storeAnswered(verdicts: readonly Verdict[], storeMs: number): void {
     for (const observer of this.observers) observer.observeStore?.(verdicts, storeMs);
   }
 
   /** Gives the verdicts back. */
   decided(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): readonly Verdict[] {
-    const { events } = this.engine;
     for (const observer of this.observers) observer.observe(claims, verdicts);
-    for (const [i, claim] of claims.entries()) {
-      const { retryAfterMs, fallback } = verdicts[i]!;
-      if (retryAfterMs === 0) continue;
-      const name = claim.rule.shadow ? "shadowDenied" : "denied";
-      if (events.listeners[name].length > 0)
-        events.emit(name, { ...keyEvent(claim), limit: claim.limit, retryAfterMs, degraded: fallback !== undefined });
-      this.lockout(claim, verdicts[i]!);
-    }
+    for (let i = 0; i < claims.length; i++) if (verdicts[i]!.retryAfterMs > 0) this.denied(claims[i]!, verdicts[i]!);
     return verdicts;
   }
 
@@ -82,6 +79,15 @@ export class Reporter {
   async lockoutLifted(key: DigestedKey): Promise<void> {
     const { board } = this.engine.store;
     if (board) await removeLockout(board, key, this.engine.time()).catch(this.warnOfBoard);
+  }
+
+  private denied(claim: RuleClaim, verdict: Verdict): void {
+    const { events } = this.engine;
+    const { retryAfterMs, fallback } = verdict;
+    const name = claim.rule.shadow ? "shadowDenied" : "denied";
+    if (events.listeners[name].length > 0)
+      events.emit(name, { ...keyEvent(claim), limit: claim.limit, retryAfterMs, degraded: fallback !== undefined });
+    this.lockout(claim, verdict);
   }
 
   private readonly warnOfBoard = (error: unknown): void => {

@@ -13,14 +13,26 @@ export interface SpeltKey {
   readonly spelling: string | undefined;
 }
 
+/** Set for most rules: the key is then just this attribute's part. */
+export function soleAttribute({ key, clearOnSuccess }: Rule): Attribute | undefined {
+  return key.length === 1 && !clearOnSuccess ? key[0] : undefined;
+}
+
 /** `written` has each attribute's value before any folding, where there is one. */
 export function speltKey(rule: Rule, parts: readonly string[], written: readonly (string | undefined)[]): SpeltKey {
   const key = joinParts(parts);
-  if (!rule.clearOnSuccess) return { key, spelling: undefined };
+  return { key, spelling: rule.clearOnSuccess ? spellingOf(rule, parts, written) : undefined };
+}
+
+function spellingOf(
+  rule: Rule,
+  parts: readonly string[],
+  written: readonly (string | undefined)[],
+): string | undefined {
   const spelt = rule.key.map(({ source }, i) =>
     SOURCES[source].hasFields && written[i] !== undefined ? valuePart(written[i]) : parts[i]!,
   );
-  return { key, spelling: joinParts(spelt) === key ? undefined : joinParts(spelt) };
+  return joinParts(spelt) === joinParts(parts) ? undefined : joinParts(spelt);
 }
 
 /**
@@ -58,15 +70,16 @@ function partOf(
 
 /** Gives `Unreadable` if the request has no one value for a part. */
 export function keyOnRequest(rule: Rule, subject: Subject, place: Place): SpeltKey | Unreadable {
-  const parts: string[] = [];
-  const allWritten: (string | undefined)[] = [];
-  for (const attribute of rule.key) {
+  const parts = new Array<string>(rule.key.length);
+  const allWritten = new Array<string | undefined>(rule.key.length);
+  for (let i = 0; i < rule.key.length; i++) {
+    const attribute = rule.key[i]!;
     const written = plainText(attribute, valueAt(subject, attribute, place));
     if (written instanceof Unreadable) return written;
     const part = partOf(rule, attribute, written, subject, place);
     if (part instanceof Unreadable) return part;
-    parts.push(part);
-    allWritten.push(written);
+    parts[i] = part;
+    allWritten[i] = written;
   }
   return speltKey(rule, parts, allWritten);
 }

@@ -71,7 +71,7 @@ const framework: Framework<LoggedRequest> = {
 
 /** A log has nothing to await, so shadow rules are decided with the rest. */
 function gatherAll(passage: Passage<LoggedRequest>): Match[] {
-  return [gather, gatherForShadows].flatMap((step) => (step(passage, {}) as readonly Match[] | undefined) ?? []);
+  return [gather, gatherForShadows].flatMap((step) => (step(passage) as readonly Match[] | undefined) ?? []);
 }
 
 function emptyTimeline(first: number, last: number): Timeline {

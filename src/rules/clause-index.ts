@@ -125,9 +125,12 @@ class Tables {
 /** Clauses in order, however many, of which a request is tried against few. */
 export class ClauseIndex {
   private readonly tables: Tables | undefined;
+  /** Without tables, the one list that every request gets. */
+  private readonly inTurn: readonly Positions[];
 
   constructor(private readonly clauses: readonly Clause[]) {
     this.tables = clauses.length > MOST_TRIED_IN_TURN ? new Tables(clauses) : undefined;
+    this.inTurn = this.tables ? [] : [[...clauses.keys()]];
   }
 
   /**
@@ -139,9 +142,9 @@ export class ClauseIndex {
     visit: (clause: Clause, position: number) => T | undefined,
     skipsDoubt = false,
   ): T | undefined {
-    const lists = this.tables?.listsFor(subject, skipsDoubt);
-    if (lists?.length === 0) return undefined;
-    for (const position of lists ? merged(lists) : this.clauses.keys()) {
+    const lists = this.tables?.listsFor(subject, skipsDoubt) ?? this.inTurn;
+    if (lists.length === 0) return undefined;
+    for (const position of lists.length === 1 ? lists[0]! : merged(lists)) {
       const result = visit(this.clauses[position]!, position);
       if (result !== undefined) return result;
     }

@@ -85,10 +85,16 @@ export function matchAnyReading(matcher: Matcher, subject: Subject): Place | Unr
 
 /** How an exemption matches: by every reading, and beyond doubt. Gives `Unreadable` only for a target that has too many. */
 export function matchEveryReading(matcher: Matcher, subject: Subject, route?: Route): boolean | Unreadable {
-  const places = placesFor(matcher, subject, route);
-  if (places instanceof Unreadable) return places;
-  return places.every((place) =>
-    matcher.index.first(subject, (clause) => clauseHolds(clause, subject, place, true) === true || undefined, true),
+  if (!matcher.readsPath) return holdsBeyondDoubt(matcher, subject, NOWHERE);
+  const readings = subject.readings();
+  if (readings instanceof Unreadable) return readings;
+  for (const reading of readings) if (!holdsBeyondDoubt(matcher, subject, { reading, route })) return false;
+  return true;
+}
+
+function holdsBeyondDoubt({ index }: Matcher, subject: Subject, place: Place): boolean {
+  return (
+    index.first(subject, (clause) => clauseHolds(clause, subject, place, true) === true || undefined, true) ?? false
   );
 }
 

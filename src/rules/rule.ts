@@ -10,6 +10,8 @@ import type { RuleIndex } from "./rule-index.js";
 
 /** A rule that has been checked, with its defaults filled in. */
 export interface Rule extends StoredRule {
+  /** The part that a store gets, which is plain data. */
+  readonly stored: StoredRule;
   readonly match: Matcher | undefined;
   readonly except: Matcher | undefined;
   readonly manual: boolean;
@@ -38,6 +40,7 @@ export interface RuleSet {
   /** The rules that are not manual, by route. */
   readonly index: RuleIndex<Rule>;
   readonly exempt: Matcher | undefined;
+  readonly hasCalendar: boolean;
   readonly normalizers: Normalizers;
   /** Short, and the same wherever the same settings are loaded. */
   readonly hash: string;

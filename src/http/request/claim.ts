@@ -4,22 +4,24 @@ import { matchEveryReading, type Place } from "../../rules/matcher.js";
 import { judgesRedirects, type Rule } from "../../rules/rule.js";
 import { Unreadable } from "../../rules/unreadable.js";
 import { noteAbsentUser } from "./late-user.js";
-import { type Match, onBehalfOf, type Passage } from "./passage.js";
+import { failUnlessShadow, type Match, type Passage } from "./passage.js";
 import { countsPreflightsApart, isPreflight } from "./preflight.js";
 import type { RequestSubject } from "./request-subject.js";
 
 /** A claim for each match, or what an enforced rule could not read. A shadow rule just skips such a request. */
 export function claim<Req>(passage: Passage<Req>, matches: readonly Match[]): RuleClaim[] | Unreadable {
-  const claims: RuleClaim[] = [];
+  const claims = new Array<RuleClaim>(matches.length);
+  let count = 0;
   for (const match of matches) {
-    const made = onBehalfOf(passage.subject.mount.engine, match.rule, () => claimFor(passage, match));
-    if (made instanceof Unreadable) {
-      if (!match.rule.shadow) return made;
-    } else if (made) {
-      claims.push(made);
+    try {
+      const made = claimFor(passage, match);
+      if (!(made instanceof Unreadable)) claims[count++] = made;
+      else if (!match.rule.shadow) return made;
+    } catch (error) {
+      failUnlessShadow(passage.subject.mount.engine, match.rule, error);
     }
   }
-  return claims;
+  return count === claims.length ? claims : claims.slice(0, count);
 }
 
 export function claimFor<Req>(

@@ -1,10 +1,10 @@
 import type { Rule } from "../../rules/rule.js";
 import { SUPPLIED, type Supplied } from "../../rules/sources.js";
 import { Unreadable } from "../../rules/unreadable.js";
-import { andThen, type Eventually } from "../../runtime.js";
+import { andThen, andThenWith, type Eventually } from "../../runtime.js";
 import { checkNoLateUser } from "./late-user.js";
 import { narrow } from "./match.js";
-import { type Match, type Passage, reportSkipped, type Stage } from "./passage.js";
+import { type Match, NO_MATCHES, type Passage, reportSkipped, type Stage } from "./passage.js";
 import { supply } from "./supply.js";
 
 interface Need {
@@ -13,30 +13,38 @@ interface Need {
 }
 
 /** Gathers what the enforced rules read. Gives the matches to decide now, or `undefined` if this stage decides nothing. */
-export function gather<Req>(passage: Passage<Req>, stage: Stage): Eventually<readonly Match[] | undefined> {
-  const gatherRest = (): Eventually<readonly Match[] | undefined> => {
-    const needs = needsOf(passage).filter(({ rule }) => !rule.shadow);
-    const mustWait = !stage.partial && needs.some(({ what }) => stage.missing?.includes(what));
-    const next = mustWait ? undefined : firstAvailable(needs, stage);
-    if (!next) return takeReady(passage, stage);
-    return andThen(supply(passage, next.what), () => {
-      narrow(passage);
-      return gatherRest();
-    });
-  };
-  return andThen(checkNoLateUser(passage, stage), gatherRest);
+export function gather<Req>(passage: Passage<Req>): Eventually<readonly Match[] | undefined> {
+  return andThenWith(passage, checkNoLateUser(passage), gatherRest);
+}
+
+function gatherRest<Req>(passage: Passage<Req>): Eventually<readonly Match[] | undefined> {
+  const next = needsAnything(passage) ? nextForEnforced(passage) : undefined;
+  return next ? andThenWith(passage, supply(passage, next.what), carryOn) : takeReady(passage);
+}
+
+function carryOn<Req>(passage: Passage<Req>): Eventually<readonly Match[] | undefined> {
+  narrow(passage);
+  return gatherRest(passage);
+}
+
+function nextForEnforced<Req>(passage: Passage<Req>): Need | undefined {
+  const { stage } = passage;
+  const needs = needsOf(passage).filter(({ rule }) => !rule.shadow);
+  const mustWait = !stage.partial && needs.some(({ what }) => stage.missing?.includes(what));
+  return mustWait ? undefined : firstAvailable(needs, stage);
 }
 
 /** Whether only shadow rules are left, and something can be gathered for them. */
-export function hasShadowsLeft<Req>(passage: Passage<Req>, stage: Stage): boolean {
+export function hasShadowsLeft<Req>(passage: Passage<Req>): boolean {
+  if (!needsAnything(passage)) return false;
   const needs = needsOf(passage);
-  return needs.length > 0 && [...passage.matches, ...needs].every(isShadow) && !!firstAvailable(needs, stage);
+  return needs.length > 0 && [...passage.matches, ...needs].every(isShadow) && !!firstAvailable(needs, passage.stage);
 }
 
 /** `gather` for the shadow rules that read more than the enforced ones did. It never fails. */
-export function gatherForShadows<Req>(passage: Passage<Req>, stage: Stage): Eventually<readonly Match[] | undefined> {
-  const next = firstAvailable(needsOf(passage), stage);
-  if (!next) return takeReady(passage, stage);
+export function gatherForShadows<Req>(passage: Passage<Req>): Eventually<readonly Match[] | undefined> {
+  const next = needsAnything(passage) ? firstAvailable(needsOf(passage), passage.stage) : undefined;
+  if (!next) return takeReady(passage);
   const { subject } = passage;
   const skip = (error: unknown): void => {
     reportSkipped(subject.mount.engine, next.rule, error);
@@ -51,12 +59,19 @@ export function gatherForShadows<Req>(passage: Passage<Req>, stage: Stage): Even
   }
   return andThen(supplied instanceof Promise ? supplied.catch(skip) : supplied, () => {
     narrow(passage);
-    return gatherForShadows(passage, stage);
+    return gatherForShadows(passage);
   });
 }
 
 function isShadow({ rule }: { rule: Rule }): boolean {
   return rule.shadow;
+}
+
+const isInNeed = ({ needs }: Match): boolean => needs !== undefined;
+const isReady = ({ needs }: Match): boolean => needs === undefined;
+
+function needsAnything<Req>({ matches, openExemption }: Passage<Req>): boolean {
+  return openExemption !== undefined || matches.some(isInNeed);
 }
 
 function needsOf<Req>({ subject, visit, matches, openExemption }: Passage<Req>): Need[] {
@@ -73,13 +88,14 @@ function firstAvailable(needs: readonly Need[], { missing }: Stage): Need | unde
   return undefined;
 }
 
-function takeReady<Req>(passage: Passage<Req>, { missing = [], partial }: Stage): readonly Match[] | undefined {
-  const { cost, beforeAuth } = passage.subject.mount.options;
+function takeReady<Req>(passage: Passage<Req>): readonly Match[] | undefined {
+  const { subject, stage, matches } = passage;
+  const { cost, beforeAuth } = subject.mount.options;
   // The app's `cost` function may read anything.
-  const allWait = passage.openExemption !== undefined || (cost !== undefined && !beforeAuth && missing.length > 0);
-  const ready = allWait ? [] : passage.matches.filter(({ needs }) => !needs);
-  const left = allWait ? passage.matches : passage.matches.filter(({ needs }) => needs);
-  if (!partial && !left.every(isShadow)) return undefined;
+  const allWait = passage.openExemption !== undefined || (cost !== undefined && !beforeAuth && !!stage.missing?.length);
+  const left = allWait ? matches : matches.some(isInNeed) ? matches.filter(isInNeed) : NO_MATCHES;
+  const ready = allWait ? NO_MATCHES : left.length === 0 ? matches : matches.filter(isReady);
+  if (!stage.partial && !left.every(isShadow)) return undefined;
   if (ready.length === 0 && !passage.isAnswerDue) return undefined;
   passage.matches = left;
   passage.isAnswerDue = false;

@@ -1,11 +1,14 @@
+import type { Verdict } from "../../budget/claim.js";
 import { placeOf, type RuleClaim } from "../../limiter/claims.js";
 import { canWait, type Patience, type Turn } from "../../limiter/waiting/waiter.js";
 import { Unreadable } from "../../rules/unreadable.js";
-import { andThen, type Eventually } from "../../runtime.js";
+import { andThenWith, type Eventually } from "../../runtime.js";
 import { claimFor } from "./claim.js";
 import { MAX_UNREAD_BYTES } from "./incoming.js";
 import type { Passage } from "./passage.js";
 import { screen } from "./screen.js";
+
+const RULES_OWN_WAIT = {};
 
 /** The claims under edited rules. A request keeps the costs that the app gave it, and meets no rule that is new. */
 export function remake<Req>(passage: Passage<Req>, claims: readonly RuleClaim[]): RuleClaim[] {
@@ -25,10 +28,17 @@ export function takeInTurn<Req>(
   claims: readonly RuleClaim[],
   onTurn?: Patience["onTurn"],
 ): Eventually<Turn> {
+  if (canWait(RULES_OWN_WAIT, claims)) return hold(passage, claims, onTurn);
+  return andThenWith(claims, passage.subject.mount.engine.take(claims, false), turnOf);
+}
+
+function turnOf(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Turn {
+  return { claims, verdicts };
+}
+
+function hold<Req>(passage: Passage<Req>, claims: readonly RuleClaim[], onTurn: Patience["onTurn"]): Eventually<Turn> {
   const { mount, incoming } = passage.subject;
   const { engine } = mount;
-  if (!canWait({}, claims)) return andThen(engine.take(claims, false), (verdicts) => ({ claims, verdicts }));
-
   engine.checkOpen();
   const bodyBytes = incoming.hasBody() ? Number(incoming.header("content-length")) || MAX_UNREAD_BYTES : 0;
   const connection = incoming.connection?.();

@@ -1,7 +1,7 @@
 import { TidegateError } from "../../errors.js";
 import type { Rule } from "../../rules/rule.js";
 import { andThen, type Eventually } from "../../runtime.js";
-import type { Passage, Stage } from "./passage.js";
+import type { Passage } from "./passage.js";
 import { supply } from "./supply.js";
 
 // Set-up mistakes by which a rule on `user.*` would count signed-in users by their address.
@@ -34,11 +34,11 @@ export function noteAbsentUser<Req>({ subject, visit }: Passage<Req>, rule: Rule
 }
 
 /** Fails if a rule was charged by address, and the request has a user now. */
-export function checkNoLateUser<Req>(passage: Passage<Req>, { missing }: Stage): Eventually<void> {
-  const { subject, visit } = passage;
+export function checkNoLateUser<Req>(passage: Passage<Req>): Eventually<void> {
+  const { subject, visit, stage } = passage;
   const { engine, options } = subject.mount;
   const { anonymous } = visit;
-  if (anonymous?.engine !== engine || options.beforeAuth || missing?.includes("user")) return;
+  if (anonymous?.engine !== engine || options.beforeAuth || stage.missing?.includes("user")) return;
   const hasAnswered = options.user && !subject.lacks("user");
   return andThen(hasAnswered ? undefined : supply(passage, "user"), () => {
     if (subject.hasUser()) throw new TidegateError("TG_LATE_USER", lateUserMessage(anonymous.rule));

@@ -5,37 +5,57 @@ import { Unreadable } from "../../rules/unreadable.js";
 import type { Visit } from "../visit.js";
 import type { Mount } from "./mount.js";
 import { lacksAny, neededToClaim, neededToMatch } from "./needs.js";
-import { type Match, onBehalfOf, type Passage, type RouteRules } from "./passage.js";
+import {
+  failUnlessShadow,
+  type Match,
+  NO_MATCHES,
+  ONLY_STAGE,
+  type Passage,
+  type RouteRules,
+  type Stage,
+} from "./passage.js";
 import { isPreflight, lacksKey } from "./preflight.js";
 import { RequestSubject } from "./request-subject.js";
 
+const isEnforced = ({ shadow }: Rule): boolean => !shadow;
+
 /** Finds the rules that apply, as far as the request itself shows. It asks the app for nothing. */
-export function match<Req>(mount: Mount<Req>, request: Req, visit: Visit, route: RouteRules = {}): Passage<Req> {
+export function match<Req>(mount: Mount<Req>, request: Req, visit: Visit, stage: Stage = ONLY_STAGE): Passage<Req> {
   const { engine, options } = mount;
   const { exempt } = engine.ruleSet;
   const subject = new RequestSubject(mount, request);
   const passage: Passage<Req> = {
     subject,
     visit,
-    matches: [],
+    stage,
+    matches: NO_MATCHES,
     openExemption: undefined,
     isAnswerDue: true,
     clearOf: undefined,
   };
-  const rules = rulesToTry(subject, route).filter(
-    (rule) => !isLeftForLater(rule, mount) && !visit.hasCharged(engine, rule),
-  );
+  const candidates = rulesToTry(subject, stage);
+  const rules = options.beforeAuth || visit.charges.length > 0 ? rulesDueHere(candidates, mount, visit) : candidates;
   const isExempt = exempt ? weighExemption(passage, exempt, rules) : false;
   if (isExempt === true) return passage;
 
-  const matches: Match[] = [];
+  const matches = new Array<Match>(rules.length);
+  let count = 0;
   for (const rule of rules) {
-    const byName = options.rules !== undefined || route.apply?.includes(rule.name) === true;
-    const found = onBehalfOf(engine, rule, () => matchRule(rule, subject, byName));
-    if (found) matches.push(isExempt instanceof Unreadable ? { ...found, place: isExempt, needs: undefined } : found);
+    const found = tryRule(rule, subject, options.rules !== undefined || stage.apply?.includes(rule.name) === true);
+    if (found)
+      matches[count++] = isExempt instanceof Unreadable ? { ...found, place: isExempt, needs: undefined } : found;
   }
-  passage.matches = matches;
+  passage.matches = count === matches.length ? matches : matches.slice(0, count);
   return passage;
+}
+
+function tryRule<Req>(rule: Rule, subject: RequestSubject<Req>, byName: boolean): Match | undefined {
+  try {
+    return matchRule(rule, subject, byName);
+  } catch (error) {
+    failUnlessShadow(subject.mount.engine, rule, error);
+    return undefined;
+  }
 }
 
 /** Carries on, once something has been gathered, with just the questions that were waiting for it. */
@@ -48,11 +68,13 @@ export function narrow<Req>(passage: Passage<Req>): void {
   passage.matches = passage.matches.flatMap((found) => {
     const { rule, byName, place, needs, isTentative } = found;
     if (!needs || !(needs in subject.gathered)) return found;
-    const carryOn = (): Match | undefined =>
-      isTentative || place instanceof Unreadable
-        ? matchRule(rule, subject, byName)
-        : { ...found, needs: neededToClaim(rule, subject, place) };
-    return onBehalfOf(subject.mount.engine, rule, carryOn) ?? [];
+    if (isTentative || place instanceof Unreadable) return tryRule(rule, subject, byName) ?? [];
+    try {
+      return { ...found, needs: neededToClaim(rule, subject, place) };
+    } catch (error) {
+      failUnlessShadow(subject.mount.engine, rule, error);
+      return [];
+    }
   });
 }
 
@@ -77,19 +99,19 @@ function matchRule<Req>(rule: Rule, subject: RequestSubject<Req>, byName: boolea
 function weighExemption<Req>(passage: Passage<Req>, matcher: Matcher, rules: readonly Rule[]): boolean | Unreadable {
   const { subject, visit } = passage;
   const { engine } = subject.mount;
-  const atStake = [...rules, ...visit.rulesCharged(engine)];
-  const asker = atStake.find((rule) => !rule.shadow) ?? atStake[0];
+  const atStake = visit.charges.length > 0 ? [...rules, ...visit.rulesCharged(engine)] : rules;
   passage.openExemption = undefined;
-  if (!asker) return false;
-  const weigh = (): boolean | Unreadable => {
-    const enforced = atStake.filter((rule) => !rule.shadow);
+  if (atStake.length === 0) return false;
+  const enforced = atStake.every(isEnforced) ? atStake : atStake.filter(isEnforced);
+  let isExempt: boolean | Unreadable = false;
+  try {
     const exemption = exemptionFrom(enforced, matcher, subject);
-    const isExempt = matchEveryReading(exemption, subject);
+    isExempt = matchEveryReading(exemption, subject);
     const needs = isExempt === false ? neededToMatch(exemption, subject, true) : undefined;
     passage.openExemption = needs && { matcher, needs };
-    return isExempt;
-  };
-  const isExempt = onBehalfOf(engine, asker, weigh) ?? false;
+  } catch (error) {
+    failUnlessShadow(engine, enforced[0] ?? atStake[0]!, error);
+  }
   if (isExempt === true) {
     visit.giveBack(engine);
     passage.isAnswerDue = true;
@@ -97,13 +119,19 @@ function weighExemption<Req>(passage: Passage<Req>, matcher: Matcher, rules: rea
   return isExempt;
 }
 
-function rulesToTry<Req>(subject: RequestSubject<Req>, { apply, skip }: RouteRules): readonly Rule[] {
+function rulesToTry<Req>(subject: RequestSubject<Req>, route: RouteRules): readonly Rule[] {
   const { engine, options } = subject.mount;
-  const { byName, index } = engine.ruleSet;
-  const matching = options.rules || skip === "all" ? [] : index.candidates(subject);
-  if (!options.rules && !apply && !skip) return matching;
+  const matching = options.rules || route.skip === "all" ? [] : engine.ruleSet.index.candidates(subject);
+  return options.rules || route.apply || route.skip ? withNamedRules(matching, subject.mount, route) : matching;
+}
+
+function withNamedRules<Req>(
+  matching: readonly Rule[],
+  { engine, options }: Mount<Req>,
+  { apply, skip }: RouteRules,
+): Rule[] {
   const named = [...(skip === "all" ? [] : (options.rules ?? [])), ...(apply ?? [])].flatMap((name) => {
-    const rule = byName.get(name);
+    const rule = engine.ruleSet.byName.get(name);
     if (!rule)
       engine.warnOnce(
         `gone ${name}`,
@@ -112,6 +140,11 @@ function rulesToTry<Req>(subject: RequestSubject<Req>, { apply, skip }: RouteRul
     return rule ?? [];
   });
   return [...new Set([...matching, ...named])].filter(({ name }) => skip === "all" || !skip?.includes(name));
+}
+
+/** Those that are neither for a later mount, nor charged by an earlier one. */
+function rulesDueHere<Req>(rules: readonly Rule[], mount: Mount<Req>, visit: Visit): Rule[] {
+  return rules.filter((rule) => !isLeftForLater(rule, mount) && !visit.hasCharged(mount.engine, rule));
 }
 
 function isLeftForLater<Req>(rule: Rule, { engine, options }: Mount<Req>): boolean {

@@ -10,7 +10,7 @@ import type { RequestSubject } from "./request-subject.js";
 // What to gather next. Nothing is asked of the app unless it can still change the outcome.
 
 export function lacksAny<Req>(rule: Rule, subject: RequestSubject<Req>): boolean {
-  for (const source of rule.reads) if (subject.lacks(source)) return true;
+  for (const { source } of rule.attributes) if (subject.lacks(source)) return true;
   return false;
 }
 
@@ -25,7 +25,17 @@ export function neededToMatch<Req>(
   isLenient: boolean,
   route?: Route,
 ): Supplied | undefined {
-  if (!matcher.attributes.some(({ source }) => subject.lacks(source))) return undefined;
+  for (const { source } of matcher.attributes)
+    if (subject.lacks(source)) return firstLackedToMatch(matcher, subject, isLenient, route);
+  return undefined;
+}
+
+function firstLackedToMatch<Req>(
+  matcher: Matcher,
+  subject: RequestSubject<Req>,
+  isLenient: boolean,
+  route: Route | undefined,
+): Supplied | undefined {
   const places = placesFor(matcher, subject, route);
   if (places instanceof Unreadable) return undefined;
   const neededAt = (place: Place): Supplied | "nothing" | undefined =>

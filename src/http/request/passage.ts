@@ -25,6 +25,9 @@ export interface Stage extends RouteRules {
   readonly partial?: boolean;
 }
 
+/** For a framework that shows a mount each request once. */
+export const ONLY_STAGE: Stage = {};
+
 /** A rule that applies to a request, as far as is known. */
 export interface Match {
   readonly rule: Rule;
@@ -36,10 +39,14 @@ export interface Match {
   readonly isTentative: boolean;
 }
 
+export const NO_MATCHES: readonly Match[] = [];
+
 /** A request on its way through one mount. */
 export interface Passage<Req> {
   readonly subject: RequestSubject<Req>;
   readonly visit: Visit;
+  /** Where the framework is showing it now. */
+  stage: Stage;
   /** Those that have yet to be decided. */
   matches: readonly Match[];
   /** Set while `exempt` turns on something that has not been gathered. Every rule waits for that. */
@@ -54,13 +61,8 @@ export function reportSkipped(engine: Engine, rule: Rule, error: unknown): void 
   engine.warnOnce("shadow", `Shadow rule "${rule.name}" skipped a request: ${printable(messageOf(error))}`);
 }
 
-/** Runs a step that may call the app's code. A shadow rule fails no request, so its error is only logged. */
-export function onBehalfOf<Result>(engine: Engine, rule: Rule, step: () => Result): Result | undefined {
-  if (!rule.shadow) return step();
-  try {
-    return step();
-  } catch (error) {
-    reportSkipped(engine, rule, error);
-    return undefined;
-  }
+/** For a step that may call the app's code. A shadow rule fails no request, so its error is only logged. */
+export function failUnlessShadow(engine: Engine, rule: Rule, error: unknown): void {
+  if (!rule.shadow) throw error;
+  reportSkipped(engine, rule, error);
 }

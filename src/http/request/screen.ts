@@ -7,7 +7,7 @@ import { Unreadable } from "../../rules/unreadable.js";
 import { andThen, type Eventually } from "../../runtime.js";
 import { printable } from "../../text.js";
 import { neededToMatch } from "./needs.js";
-import type { Passage, Stage } from "./passage.js";
+import type { Passage } from "./passage.js";
 import { supply } from "./supply.js";
 
 function findBlock<Req>({ subject, matches }: Passage<Req>, inForce: InForce): KnownIntervention | undefined {
@@ -57,11 +57,11 @@ function supplyIfAble<Req>(passage: Passage<Req>, what: Supplied): Eventually<vo
 }
 
 /** `screen` once the rules have what they read. It also gathers the user and custom values, if a block turns on them. */
-export function screenFully<Req>(passage: Passage<Req>, stage: Stage): Eventually<KnownIntervention | undefined> {
+export function screenFully<Req>(passage: Passage<Req>): Eventually<KnownIntervention | undefined> {
   const { subject } = passage;
   const inForce = subject.mount.engine.interventions();
   if (!inForce || inForce === passage.clearOf) return undefined;
-  const canGather = (what: Supplied): boolean => !stage.missing?.includes(what);
+  const canGather = (what: Supplied): boolean => !passage.stage.missing?.includes(what);
   const block = findBlock(passage, inForce);
   const forBlocks = inForce.neededByBlocks.find((what) => subject.lacks(what) && canGather(what));
   const exempt = (block ?? forBlocks) ? isExempt(passage) : true;
@@ -70,5 +70,5 @@ export function screenFully<Req>(passage: Passage<Req>, stage: Stage): Eventuall
   if (needed === false) return block;
   // A later stage can tell whether it is exempt.
   if (!canGather(needed)) return undefined;
-  return andThen(supplyIfAble(passage, needed), () => screenFully(passage, stage));
+  return andThen(supplyIfAble(passage, needed), () => screenFully(passage));
 }

@@ -22,15 +22,15 @@ export class Activity {
     this.isWatched = this.traffic.countsClients = true;
   }
 
-  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], caller?: Caller): void {
-    this.traffic.record(claims, verdicts, caller);
-    this.recordOutgoing(claims, verdicts);
+  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], now: number, caller?: Caller): void {
+    this.traffic.record(claims, verdicts, now, caller);
+    this.recordOutgoing(claims, verdicts, now);
   }
 
   /** A call of ours to someone else has no client that could be blocked. */
-  recordOutgoing(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
+  recordOutgoing(claims: readonly RuleClaim[], verdicts: readonly Verdict[], now: number): void {
     if (!this.isWatched) return;
-    this.histories.record(claims, verdicts);
+    this.histories.record(claims, verdicts, now);
     this.recentKeys.record(claims, verdicts);
   }
 

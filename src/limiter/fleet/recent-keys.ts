@@ -32,7 +32,8 @@ export class RecentKeys {
   constructor(private readonly clock: Clock) {}
 
   record(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
-    for (const [i, claim] of claims.entries()) {
+    for (let i = 0; i < claims.length; i++) {
+      const claim = claims[i]!;
       if (claim.block) continue;
       if (verdicts[i]!.retryAfterMs > 0 && !claim.rule.shadow) this.recordDenial(claim, claims);
       else if (isWorthKeeping(claim)) this.keep(claim, this.allowed);

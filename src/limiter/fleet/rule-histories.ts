@@ -16,8 +16,8 @@ export function emptyHistory(rule: string): History {
   return { rule, allowed: new Array<number>(STEPS).fill(0), denied: new Array<number>(STEPS).fill(0) };
 }
 
-export function stepAt(wall: number): number {
-  return Math.floor(wall / STEP_MS);
+export function stepAt(time: number): number {
+  return Math.floor(time / STEP_MS);
 }
 
 /** The history as it stands some steps later. */
@@ -33,10 +33,11 @@ export class RuleHistories {
 
   constructor(private readonly clock: Clock) {}
 
-  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): void {
-    this.catchUp();
+  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], now: number): void {
+    this.catchUp(now);
     const granted = isGranted(claims, verdicts);
-    for (const [i, { rule }] of claims.entries()) {
+    for (let i = 0; i < claims.length; i++) {
+      const { rule } = claims[i]!;
       const denies = verdicts[i]!.retryAfterMs > 0;
       if (!denies && !granted) continue;
       let history = this.histories.get(rule.name);
@@ -46,12 +47,12 @@ export class RuleHistories {
   }
 
   all(): History[] {
-    this.catchUp();
+    this.catchUp(this.clock.now());
     return [...this.histories.values()];
   }
 
-  private catchUp(): void {
-    const step = stepAt(this.clock.wall());
+  private catchUp(now: number): void {
+    const step = stepAt(now);
     if (step <= this.step) return;
     const later = [...this.histories.values()].map((history) => aged(history, step - this.step));
     const inUse = later.filter(({ allowed, denied }) => allowed.some(Boolean) || denied.some(Boolean));

@@ -42,10 +42,10 @@ export class Traffic {
 
   constructor(private readonly clock: Clock) {}
 
-  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], caller?: Caller): void {
+  record(claims: readonly RuleClaim[], verdicts: readonly Verdict[], now: number, caller?: Caller): void {
     if (claims.length === 0) return;
-    const period = this.currentPeriod();
-    const denier = claims.find(({ rule }, i) => verdicts[i]!.retryAfterMs > 0 && !rule.shadow);
+    const period = this.periodAt(now);
+    const denier = denierOf(claims, verdicts);
     if (denier) period.denied++;
     if (denier?.block) period.blocks.set(denier.block.id, (period.blocks.get(denier.block.id) ?? 0) + 1);
     const sample = caller?.isRecorded ? this.sampled.get(caller.visit) : this.countAndSample(period, caller);
@@ -92,8 +92,7 @@ export class Traffic {
     return (this.periods = this.periods.filter(({ since }) => now - since < RECENT_MS));
   }
 
-  private currentPeriod(): Period {
-    const now = this.clock.now();
+  private periodAt(now: number): Period {
     const latest = this.periods[0];
     if (latest && now - latest.since < PERIOD_MS) return latest;
     const period: Period = { since: now, requests: 0, denied: 0, samples: [], heaviest: undefined, blocks: new Map() };
@@ -109,6 +108,12 @@ export class Traffic {
     if (caller) this.sampled.set(caller.visit, sample);
     return sample;
   }
+}
+
+function denierOf(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): RuleClaim | undefined {
+  for (let i = 0; i < claims.length; i++)
+    if (verdicts[i]!.retryAfterMs > 0 && !claims[i]!.rule.shadow) return claims[i];
+  return undefined;
 }
 
 function sumOf(all: readonly Counts[]): Counts {
@@ -129,8 +134,9 @@ function countClients(heaviest: Heaviest, claims: readonly RuleClaim[], deniedBy
     counted.push(IP);
   }
   for (const { rule, key } of claims) {
-    for (const [i, part] of splitKey(key, rule.key.length).entries()) {
-      const { text, isAddress } = readPart(part);
+    const parts = splitKey(key, rule.key.length);
+    for (let i = 0; i < parts.length; i++) {
+      const { text, isAddress } = readPart(parts[i]!);
       const attribute = isAddress ? IP : rule.key[i]!;
       if (!saysWhoAsks(attribute) || counted.some(({ name }) => name === attribute.name)) continue;
       counted.push(attribute);

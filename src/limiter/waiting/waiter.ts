@@ -49,7 +49,8 @@ export function binds({ rule, limit }: RuleClaim): boolean {
 }
 
 export function canWait(patience: Pick<Patience, "waitMs">, claims: readonly RuleClaim[]): boolean {
-  return claims.some((claim) => waitMsOf(patience, claim) > 0 && binds(claim));
+  for (const claim of claims) if (waitMsOf(patience, claim) > 0 && binds(claim)) return true;
+  return false;
 }
 
 /** Each rule that holds a caller up must allow the wait. */

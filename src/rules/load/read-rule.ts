@@ -1,3 +1,4 @@
+import type { StoredRule } from "../../budget/claim.js";
 import { quote } from "../../text.js";
 import type { Attribute, Normalizers } from "../attribute.js";
 import { distinct } from "../matcher.js";
@@ -125,7 +126,7 @@ export function readRule(name: string, written: unknown, report: Report, context
   const attributes = distinct([...key, ...matchers.flatMap((matcher) => matcher?.attributes ?? [])]);
   const { windowMs, slotMs, period, timeZone } = timing;
 
-  const rule: Rule = {
+  const stored: StoredRule = {
     name,
     // Redis keys are derived from this text, so its form is part of their format.
     id: JSON.stringify([
@@ -144,10 +145,14 @@ export function readRule(name: string, written: unknown, report: Report, context
     timeZone,
     shadow: settings.mode === "shadow",
     lockoutMs,
-    laterLockoutsMs,
+    laterLockoutsMs: Object.freeze(laterLockoutsMs),
     countsFailures: settings.count === "failures",
-    countsSuccesses: settings.count === "successes",
     onStoreError: settings.onStoreError ?? "local",
+  };
+  const rule: Rule = {
+    ...stored,
+    stored: Object.freeze(stored),
+    countsSuccesses: settings.count === "successes",
     match,
     except,
     manual: settings.manual ?? false,

@@ -104,6 +104,7 @@ export function readRules(config: unknown, environment?: Environment): RuleSet {
     byName: new Map(rules.map((rule) => [rule.name, rule])),
     index: new RuleIndex(rules.filter((rule) => !rule.manual)),
     exempt,
+    hasCalendar: rules.some(({ algorithm }) => algorithm === "calendar"),
     normalizers,
     hash: checksumOf(JSON.stringify(asWritten)),
     trust,
