@@ -13,6 +13,7 @@ import { addReplay } from "./replay.js";
 import { addReset } from "./reset.js";
 import { addSchema } from "./schema.js";
 import { addServe } from "./serve.js";
+import { addSuggest } from "./suggest.js";
 import { addTop } from "./top.js";
 
 const FAILURE = 1;
@@ -24,7 +25,7 @@ const program = new Command("tidegate")
   .version(version)
   .showHelpAfterError("Add --help to see the options.")
   .exitOverride();
-const onFiles = [addInit, addCheck, addExplain, addReplay, addSchema];
+const onFiles = [addSuggest, addInit, addCheck, addExplain, addReplay, addSchema];
 const onCall = [addTop, addInspect, addReset, addBlock, addRaise, addLift];
 for (const add of [...onFiles, addServe, ...onCall]) add(program);
 

@@ -9,7 +9,7 @@ import { isFromApp, SOURCES } from "../sources.js";
 import type { Problem } from "./problems.js";
 
 const SHORT_WINDOW_MS = 10_000;
-const MOST_LIKELY_HOPS = 4;
+export const MOST_LIKELY_HOPS = 4;
 /** A segment that no pattern spells out. */
 const STRANGER = " ";
 

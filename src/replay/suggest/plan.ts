@@ -1,0 +1,144 @@
+import { count, share } from "../result.js";
+import type { Route } from "./route-tree.js";
+import type { Site } from "./site.js";
+import { LARGE_BYTES, SLOW_MS } from "./tally.js";
+import { purposeOf } from "./words.js";
+
+const MAX_ROUTES_OF_A_KIND = 3;
+const MAX_OPEN_ROUTES = 12;
+const LEAST_HEAVY_REQUESTS = 30;
+/** A route with a parameter gets a rule from this share of the requests, since that is where a scraper walks. */
+const BUSY_SHARE = 0.2;
+
+export interface Window {
+  readonly text: string;
+  readonly words: string;
+  readonly ms: number;
+  /** Added to the name of each rule of a group but the first. */
+  readonly suffix: string;
+}
+
+const MINUTE: Window = { text: "1m", words: "a minute", ms: 60_000, suffix: "minute" };
+const QUARTER: Window = { text: "15m", words: "15 minutes", ms: 900_000, suffix: "quarter" };
+const HOUR: Window = { text: "1h", words: "an hour", ms: 3_600_000, suffix: "hour" };
+const DAY: Window = { text: "1d", words: "a day", ms: 86_400_000, suffix: "day" };
+
+/** Rules over the same requests, one for each window. */
+export interface Group {
+  readonly kind: "default" | "files" | "login" | "sender" | "heavy" | "busy";
+  readonly name: string;
+  readonly about: string;
+  /** `undefined` for the default and the files. */
+  readonly route?: Route;
+  readonly countsFailures?: boolean;
+  /** The least limit for each window, the shortest first. */
+  readonly floors: readonly (readonly [Window, number])[];
+}
+
+export const isGuarded = ({ kind }: Group): boolean => kind === "login" || kind === "sender";
+
+/** A form that is shown again with 200 may also give some 401s, so those alone do not show how a guess ends. */
+function refusesWith401({ tally: { requests, unauthorized, served, redirected } }: Route): boolean {
+  return unauthorized >= Math.max(3, requests / 100) && (served === 0 || redirected === 0);
+}
+
+function loginGroup(route: Route): Group {
+  const { served, redirected, unauthorized, requests } = route.tally;
+  const group = { kind: "login", name: "login", route } as const;
+  if (refusesWith401(route))
+    return {
+      ...group,
+      about: `Failed logins from one address. The app answered ${count(unauthorized)} of ${count(requests)} attempts with 401.`,
+      countsFailures: true,
+      floors: [
+        [QUARTER, 10],
+        [DAY, 30],
+      ],
+    };
+  const hint =
+    served > 0
+      ? 'If a wrong password, and never a right one, gets 200, add "count: failures, failureStatus: [200, 4xx]".'
+      : redirected > 0
+        ? 'If a wrong password leads back to the form, add "count: failures" and a "failureRedirect" that names it.'
+        : 'If a wrong password gets a 4xx, add "count: failures".';
+  return {
+    ...group,
+    about: `Every login attempt counts, as the logs do not show which failed (${count(served)} got 2xx, ${count(redirected)} a redirect). ${hint}`,
+    floors: [
+      [QUARTER, 15],
+      [DAY, 40],
+    ],
+  };
+}
+
+function whyHeavy({ method, pattern, tally: { served, slow, large } }: Route): string | undefined {
+  if (slow > served / 2) return `A slow route: ${share(slow, served)} of its answers took ${SLOW_MS / 1000} s or more.`;
+  if (large > served / 2)
+    return `A heavy route: ${share(large, served)} of its answers were ${LARGE_BYTES / 1e6} MB or more.`;
+  return purposeOf(method, pattern) === "costly" ? "A search or an export, to judge by its name." : undefined;
+}
+
+function nameOf({ pattern }: Route): string {
+  const name = pattern.split("/").findLast((segment) => /^\w/.test(segment)) ?? "pages";
+  return name.replace(/\..*/, "").replace(/^(?![a-z])|^(?=(true|false|null)$)/i, "route-");
+}
+
+/** The routes that are known well enough to be named. */
+export const namedRoutes = ({ routes }: Site): Route[] =>
+  routes.filter(({ isVague, tally }) => !isVague && tally.isWidelyServed);
+
+/** The routes that may well answer with `.png` added to the path: scripts, and those that end in a parameter. */
+export function openRoutes(site: Site): string[] {
+  const open = namedRoutes(site).filter(
+    ({ method, pattern }) => method === "GET" && /\/:\w+$|\.(php|aspx?|jsp|cgi|pl|py)$/.test(pattern),
+  );
+  return open.slice(0, MAX_OPEN_ROUTES).map(({ pattern }) => pattern);
+}
+
+/** The rules that a site calls for. A window is measured only if the logs, which span `spanMs`, nearly fill it. */
+export function planGroups(site: Site, spanMs: number): Group[] {
+  const filled = (...floors: [Window, number][]): Group["floors"] => floors.filter(([{ ms }]) => spanMs >= 0.9 * ms);
+  const groups: Group[] = [];
+  const add = (group: Group): void => {
+    if (groups.filter(({ kind }) => kind === group.kind).length < MAX_ROUTES_OF_A_KIND) groups.push(group);
+  };
+  const isTaken = ({ method, pattern }: Route): boolean =>
+    groups.some(({ route }) => route?.method === method && route.pattern === pattern);
+
+  const hasFiles = site.looseExtensions.length > 0;
+  add({
+    kind: "default",
+    name: "default",
+    about: `All requests from one address${hasFiles ? ", but for static files" : ""}.`,
+    floors: filled([MINUTE, 30], [HOUR, 60], [DAY, 100]),
+  });
+  if (hasFiles) {
+    const about = "Static files that lie among the pages. Anyone can add .png to a path, so they are not exempt.";
+    add({ kind: "files", name: "files", about, floors: filled([MINUTE, 200], [HOUR, 400]) });
+  }
+
+  // A route that people have got through comes before one that only refuses, as a firewall does for a scanner.
+  const gotThrough = ({ tally }: Route): number => Number(tally.served + tally.redirected > 0);
+  for (const route of site.routes.toSorted((a, b) => gotThrough(b) - gotThrough(a))) {
+    const purpose = purposeOf(route.method, route.pattern);
+    if (!purpose || isTaken(route)) continue;
+    if (purpose === "login" || (purpose === "maybe-login" && refusesWith401(route))) add(loginGroup(route));
+    if (purpose === "sender" && gotThrough(route)) {
+      const about = "This route seems to send a code or a link, and each one costs you.";
+      add({ kind: "sender", name: "codes", about, route, floors: [[DAY, 20]] });
+    }
+  }
+
+  const routes = namedRoutes(site);
+  const requests = routes.reduce((sum, { tally }) => sum + tally.requests, 0);
+  for (const route of routes) {
+    const { tally, pattern } = route;
+    if (tally.served < LEAST_HEAVY_REQUESTS || isTaken(route)) continue;
+    const group = { name: nameOf(route), route };
+    const about = whyHeavy(route);
+    if (about) add({ ...group, kind: "heavy", about, floors: [[MINUTE, 10]] });
+    else if (pattern.includes(":") && tally.requests >= BUSY_SHARE * requests)
+      add({ ...group, kind: "busy", about: "A busy route that a scraper could walk.", floors: [[MINUTE, 30]] });
+  }
+  return groups;
+}

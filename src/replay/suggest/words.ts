@@ -1,0 +1,70 @@
+// What the words of a path tell.
+
+const FILE = /\.(css|[cm]?js|map|wasm|png|jpe?g|gif|webp|avif|svg|ico|xbm|bmp|woff2?|ttf|otf|eot)$/i;
+const ID = /^\d+(\.|$)|^[\da-f]{8}-[\da-f]{4}-|^(?=[a-f]*\d)[\da-f]{8,}(\.\w+)?$|^[a-z]+[_-]\d{3,}$|^\w{20,}$/i;
+const PLAIN = /^(?:\w[\w.-]{0,39}|\.well-known)$/;
+const WORD = /^(?:[a-z]{1,16}\d{0,2}|\d{1,2}|2fa)$/;
+const UNSPEAKABLE = /[^aeiouy\d]{6}|^[a-f]{8}/;
+const BEFORE_SECRET = /^(tokens?|keys?|secrets?|(web)?hooks?|invit\w+|shares?|reset|verify|confirm|unsubscribe)$/i;
+const COMMON =
+  /^(api|v\d|rest|o?auth2?|users?|accounts?|admin|(wp-)?log[io]n|sign[_-]?in|sessions?|token|authenticate|j_security_check|sms|otp|2fa|mfa|code|send|resend|verify|password|reset|forgot)(\.(php|aspx?|jsp|do|json|html))?$/i;
+const HEALTH =
+  /^(\/(api|v\d|actuator|-|q)){0,2}\/_{0,2}(health(z|[_-]?check)?|(live|ready)z?|liveness|readiness|ping|up)(\/(live|ready|liveness|readiness))?\/?$/;
+
+function wordsOf(text: string): string[] {
+  return text
+    .replace(/([a-z])(?=[A-Z])/g, "$1 ")
+    .toLowerCase()
+    .split(/[ /_.-]+/)
+    .filter(Boolean);
+}
+
+export function pathOf(target: string): string {
+  const end = target.search(/[?#;]/);
+  return end < 0 ? target : target.slice(0, end);
+}
+
+/** The extension, as it was sent, of a file such as pages load. What an API serves is made on demand, whatever its name. */
+export function fileExtension(method: string, path: string): string | undefined {
+  return (method === "GET" || method === "HEAD") && !path.startsWith("/api/") ? FILE.exec(path)?.[1] : undefined;
+}
+
+export const isId = (segment: string): boolean => ID.test(segment);
+
+/** Such as `81723.jpg`, which is content that a scraper can walk. A bundler's `4f2a1b3c.js` is not. */
+export const isNumberedImage = (file: string): boolean => isId(file) && /\.(png|jpe?g|gif|webp|avif|svg)$/i.test(file);
+
+export const isHealthCheck = (path: string): boolean => HEALTH.test(path);
+
+/** A word that many sites have in their routes, and so is nobody's secret. */
+export const isCommonWord = (segment: string): boolean => COMMON.test(segment);
+
+/** Whether a segment reads as a route's name. Only these reach the file: none means anything to YAML, a pattern or a terminal. */
+export function isName(segment: string, previous: string): boolean {
+  if (isCommonWord(segment)) return true;
+  if (!PLAIN.test(segment) || BEFORE_SECRET.test(previous)) return false;
+  const hasOddCapitals = /[a-z][A-Z](?![a-z]{2})|[A-Z]{2}[a-z]/.test(segment);
+  return !hasOddCapitals && wordsOf(segment).every((word) => WORD.test(word) && !UNSPEAKABLE.test(word));
+}
+
+/** `maybe-login` is a name that other things have too, such as `/sessions`. */
+export type Purpose = "login" | "maybe-login" | "sender" | "costly";
+
+export function purposeOf(method: string, pattern: string): Purpose | undefined {
+  const segments = pattern.replace(/\.\w+$/, "").split("/");
+  const last = wordsOf(segments.at(-1)!).join(" ");
+  const ending = wordsOf(segments.slice(-2).join("/"));
+  const has = (...words: string[]): boolean => words.some((word) => ending.includes(word));
+  if (method === "POST") {
+    if (/(^| )(log ?[io]n|sign ?in|authenticate|security check)$/.test(last)) return "login";
+    if (/^(sessions?|token|auth)$/.test(last)) return "maybe-login";
+    const checks = /verify|check|confirm|validate/.test(last) && !last.includes("send");
+    if (checks && has("otp", "totp", "sms", "code", "2fa", "mfa")) return "login";
+    const sends =
+      has("sms", "otp", "resend", "forgot", "magic") ||
+      (has("code") && has("send", "verification", "email", "phone")) ||
+      (has("password") && has("reset"));
+    if (sends && !checks && !has("callback", "webhook", "webhooks", "status", "inbound")) return "sender";
+  }
+  return has("search", "export", "exports") ? "costly" : undefined;
+}
