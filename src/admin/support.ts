@@ -110,7 +110,7 @@ export class Support {
     const of = typeof capacity === "number" ? capacity : null;
     const { used, resetMs, lockedForMs, fallback } = await engine.read(rule, digests.key);
     // Over its limit, a key gets nothing from the first units that lapse.
-    const [over] = claim?.capacity === of && used > of ? await engine.take([{ ...claim, cost: 0 }], true) : [];
+    const [over] = claim?.capacity === of && used > of ? await engine.ask([{ ...claim, cost: 0 }], "trial") : [];
     // `allow` and `deny` count nothing, and the fallback knows only the keys that it has seen.
     const isCounted = !fallback || (fallback === "local" && claim !== undefined);
     const cost = latestSighting(target)?.cost ?? rule.cost;

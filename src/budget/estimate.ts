@@ -1,7 +1,7 @@
 import { algorithmOf } from "./algorithms/index.js";
 import type { Claim, Verdict } from "./claim.js";
 import { type Moment, timeFor } from "./operation.js";
-import { advance, cleared, isLeased, type State } from "./state.js";
+import { advance, cleared, isLeased, type State, withUsage } from "./state.js";
 
 /** Brings a copy of a state into line with a verdict from the store that holds the real one. Leases are left alone. */
 export function estimate(copy: State, claim: Claim, verdict: Verdict, moment: Moment): State {
@@ -12,10 +12,10 @@ export function estimate(copy: State, claim: Claim, verdict: Verdict, moment: Mo
   // A lockout that has passed still keeps a key that is not charged from getting another.
   const passedLock = verdict.receipt === 0 && known.lockedUntil <= at ? known.lockedUntil : 0;
   const until = lockedForMs > 0 ? at + lockedForMs : 0;
-  const state =
-    rule.lockoutMs > 0
-      ? { ...known, lockedUntil: until || passedLock, pausedUntil: 0 }
-      : { ...known, pausedUntil: until };
+  const lockedUntil = rule.lockoutMs > 0 ? until || passedLock : known.lockedUntil;
+  const pausedUntil = rule.lockoutMs > 0 ? 0 : until;
+  const isSame = lockedUntil === known.lockedUntil && pausedUntil === known.pausedUntil;
+  const state = isSame ? known : { ...known, lockedUntil, pausedUntil };
   if (isLeased(rule) || capacity === 0) return state;
   if (used === 0) return cleared(state);
 
@@ -23,9 +23,6 @@ export function estimate(copy: State, claim: Claim, verdict: Verdict, moment: Mo
   const sighting = isShort
     ? { used, fallsTo: capacity - cost, waitMs: retryAfterMs, limit, at }
     : { used, fallsTo: Math.min(used, capacity) - 1, waitMs: resetMs, limit, at };
-  return {
-    ...state,
-    usage: algorithmOf(rule).estimate(state.usage, rule, sighting),
-    receipt: state.usage.amount > 0 ? state.receipt : moment.receipt,
-  };
+  const usage = algorithmOf(rule).estimate(state.usage, rule, sighting);
+  return withUsage(state, usage, state.usage.amount > 0 ? state.receipt : moment.receipt, lockedUntil);
 }

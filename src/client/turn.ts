@@ -55,7 +55,7 @@ export async function takeTurn(
         watch: signal && watchSignal(signal),
         remake: (old) => remake(passage, old),
       })
-    : { claims: asked, verdicts: await engine.take(asked, false) };
+    : await engine.decide(asked);
   if (verdicts) {
     engine.instance.activity.recordOutgoing(claims, verdicts, engine.clock.now());
     visit.record(engine, claims, verdicts);

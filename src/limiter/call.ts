@@ -1,4 +1,3 @@
-import type { Verdict } from "../budget/claim.js";
 import { checkOptionNames, TidegateError } from "../errors.js";
 import { show } from "../rules/load/problems.js";
 import { readDuration } from "../rules/load/read-duration.js";
@@ -97,16 +96,6 @@ function blockOf(engine: Engine, call: Call): KnownIntervention | undefined {
   return inForce && longestBlock(engine, inForce, call);
 }
 
-function recorded(engine: Engine, claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Required<Turn> {
-  engine.record(claims, verdicts);
-  return { claims, verdicts };
-}
-
-function deniedBy(engine: Engine, block: KnownIntervention): Required<Turn> {
-  const { claims, verdicts } = engine.denyBy(block);
-  return recorded(engine, claims, verdicts);
-}
-
 function copyOfAsk<Given extends Pick<Ask, "key" | "attributes">>(ask: Given): Given {
   const { key, attributes } = ask;
   return {
@@ -127,7 +116,7 @@ export function turnAtOnce(engine: Engine, call: Call): Required<Turn> {
   engine.instance.catchUpSync();
   const claims = claimsOf(engine, call);
   const block = blockOf(engine, call);
-  return block ? deniedBy(engine, block) : recorded(engine, claims, engine.takeSync(claims));
+  return block ? engine.denyBy(block) : engine.decideSync(claims);
 }
 
 /** What a call would be told. It charges and reports nothing. */
@@ -138,7 +127,7 @@ export function trialOf(engine: Engine, call: Call): Eventually<Required<Turn>> 
   const block = blockOf(engine, call);
   return block
     ? denialBy(block, clock.now())
-    : andThen(engine.take(claims, true), (verdicts) => ({ claims, verdicts }));
+    : andThen(engine.ask(claims, "trial"), (verdicts) => ({ claims, verdicts }));
 }
 
 /** Decides a call, once its turn has come if it may wait. */
@@ -152,11 +141,18 @@ export function turnOf(engine: Engine, call: Call): Eventually<Required<Turn>> {
   const claims = claimsOf(engine, call);
   signal?.throwIfAborted();
   const block = blockOf(engine, call);
-  if (block) return deniedBy(engine, block);
-  if (!canWait({ waitMs }, claims))
-    return andThen(engine.take(claims, false), (verdicts) => recorded(engine, claims, verdicts));
+  if (block) return engine.denyBy(block);
+  return canWait({ waitMs }, claims) ? waitForTurn(engine, call, claims, waitMs) : engine.decide(claims);
+}
 
+function waitForTurn(
+  engine: Engine,
+  call: Call,
+  claims: readonly RuleClaim[],
+  waitMs?: number,
+): Eventually<Required<Turn>> {
   engine.checkOpen();
+  const signal = call.options?.signal;
   const kept = copyOf(call);
   const patience = {
     waitMs,
@@ -165,7 +161,7 @@ export function turnOf(engine: Engine, call: Call): Eventually<Required<Turn>> {
     findBlock: () => blockOf(engine, kept),
   };
   return andThen(engine.waiting.enter(claims, patience), ({ claims, verdicts }) => {
-    if (verdicts) return recorded(engine, claims, verdicts);
+    if (verdicts) return { claims, verdicts };
     throw signal!.reason;
   });
 }

@@ -14,6 +14,7 @@ import { digestedKey } from "./lockouts.js";
 import { noticeIfMadeAnew } from "./made-anew.js";
 import { reservationOf } from "./reservation.js";
 import type { NamedConfig } from "./rule-name.js";
+import type { Turn } from "./waiting/waiter.js";
 
 /** Registered, so that an adapter loaded by `require` knows a limiter made through `import`. */
 const ENGINE = Symbol.for("tidegate.engine");
@@ -43,18 +44,20 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
     if (trouble.isNews) engine.warn(trouble.message);
   } else if (!options.clock) noticeIfMadeAnew(engine, store, options.name);
 
+  const decisionOn = ({ claims, verdicts }: Required<Turn>): Decision => {
+    engine.record(claims, verdicts);
+    return decisionOf(claims, verdicts);
+  };
   const termsOf = (match: unknown): Term[] => givenTerms(match, engine.ruleSet, engine.instance.digest);
   const limiter: Limiter = {
     async consume(...given: CallArguments): Promise<Decision> {
-      const { claims, verdicts } = await turnOf(engine, readCall("consume", given));
-      return decisionOf(claims, verdicts);
+      const turn = turnOf(engine, readCall("consume", given));
+      return decisionOn(turn instanceof Promise ? await turn : turn);
     },
-    consumeSync(...given: CallArguments): Decision {
-      const { claims, verdicts } = turnAtOnce(engine, readCall("consumeSync", given));
-      return decisionOf(claims, verdicts);
-    },
+    consumeSync: (...given: CallArguments) => decisionOn(turnAtOnce(engine, readCall("consumeSync", given))),
     async reserve(...given: CallArguments): Promise<Reservation> {
-      return reservationOf(engine, await turnOf(engine, readCall("reserve", given)));
+      const turn = await turnOf(engine, readCall("reserve", given));
+      return reservationOf(engine, turn, decisionOn(turn));
     },
     async peek(...given: CallArguments): Promise<Decision> {
       const { claims, verdicts } = await trialOf(engine, readCall("peek", given));

@@ -171,34 +171,19 @@ export class Engine implements Host, Member {
     return { claims, verdicts: this.reporter.decided(claims, verdicts) };
   }
 
-  /** Gives a verdict for each claim, and charges all of them or none. A trial charges and reports nothing. */
-  take(claims: readonly RuleClaim[], isTrial: boolean): Eventually<readonly Verdict[]> {
-    if (isTrial) return this.ask(claims, "trial");
-    return this.askStore(claims, "whole", false, true);
+  /** Gives a verdict for each claim, charges all of them or none, and reports the decision. */
+  decide(claims: readonly RuleClaim[]): Eventually<Required<Turn>> {
+    const askedAt = this.reporter.startTiming();
+    return andThen(this.run(this.takeFor(claims, "whole", false)), (stored) => this.turnOf(claims, stored, askedAt));
   }
 
-  /** A take that is not reported as a decision. */
+  /** A take that is not reported as a decision. A trial charges nothing either. */
   ask(claims: readonly RuleClaim[], mode: Take["mode"], marks = false): Eventually<readonly Verdict[]> {
-    return this.askStore(claims, mode, marks, false);
-  }
-
-  private askStore(
-    claims: readonly RuleClaim[],
-    mode: Take["mode"],
-    marks: boolean,
-    isFinal: boolean,
-  ): Eventually<readonly Verdict[]> {
-    const take = this.takeFor(claims, mode, marks);
-    const time = this.time();
     const askedAt = mode === "trial" ? undefined : this.reporter.startTiming();
-    const stored = take.claims.length > 0 ? this.store.run(take, time) : [];
-    return andThen(stored, (answer) => {
-      const verdicts = this.verdictsFor(claims, answer, askedAt);
-      return isFinal ? this.reporter.decided(claims, verdicts) : verdicts;
-    });
+    return andThen(this.run(this.takeFor(claims, mode, marks)), (stored) => this.verdictsFor(claims, stored, askedAt));
   }
 
-  takeSync(claims: readonly RuleClaim[]): readonly Verdict[] {
+  decideSync(claims: readonly RuleClaim[]): Required<Turn> {
     const { takeSync } = this.store;
     if (!takeSync)
       throw new TidegateError(
@@ -208,8 +193,7 @@ export class Engine implements Host, Member {
     const take = this.takeFor(claims, "whole", false);
     const time = this.time();
     const askedAt = this.reporter.startTiming();
-    const stored = take.claims.length > 0 ? takeSync(take, time) : [];
-    return this.reporter.decided(claims, this.verdictsFor(claims, stored, askedAt));
+    return this.turnOf(claims, take.claims.length > 0 ? takeSync(take, time) : [], askedAt);
   }
 
   /** Never fails: the work is already done, and a charge that cannot be settled simply stands. */
@@ -304,6 +288,15 @@ export class Engine implements Host, Member {
     }
     const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
     return { kind: "take", claims: storedClaims(limited, this.store), mode, marks };
+  }
+
+  private run(take: Take): Eventually<readonly Verdict[]> {
+    const time = this.time();
+    return take.claims.length > 0 ? this.store.run(take, time) : [];
+  }
+
+  private turnOf(claims: readonly RuleClaim[], stored: readonly Verdict[], askedAt?: number): Required<Turn> {
+    return { claims, verdicts: this.reporter.decided(claims, this.verdictsFor(claims, stored, askedAt)) };
   }
 
   /** A verdict for each claim, from the store's on those that are limited. */

@@ -1,5 +1,5 @@
 import type { RuleClaim } from "./claims.js";
-import { decisionOf } from "./decision.js";
+import type { Decision } from "./decision.js";
 import type { Engine } from "./engine.js";
 import type { Reservation } from "./limiter.js";
 import { givenCosts, givenEnding, isByRule } from "./outcome.js";
@@ -16,8 +16,7 @@ function warnIfCostsDiffer(engine: Engine, claims: readonly RuleClaim[], cost: n
   );
 }
 
-export function reservationOf(engine: Engine, { claims, verdicts }: Required<Turn>): Reservation {
-  const decision = decisionOf(claims, verdicts);
+export function reservationOf(engine: Engine, { claims, verdicts }: Required<Turn>, decision: Decision): Reservation {
   let isOpen = decision.allowed;
   const settle: Reservation["settle"] = async (result) => {
     // A block's denial does not say which rules were asked.

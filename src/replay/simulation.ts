@@ -11,7 +11,7 @@ import { Visit } from "../http/visit.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import { Engine } from "../limiter/engine.js";
 import type { Ending } from "../limiter/outcome.js";
-import { canWait } from "../limiter/waiting/waiter.js";
+import { canWait, type Turn } from "../limiter/waiting/waiter.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { Unreadable } from "../rules/unreadable.js";
 import { memoryStore } from "../stores/memory/store.js";
@@ -136,7 +136,7 @@ export class Simulation {
 
     const arrival = { entry, claims, endings };
     if (canWait({}, claims)) this.hold(passage, arrival);
-    else this.conclude(arrival, engine.take(claims, false) as Verdict[]);
+    else this.conclude(arrival, (engine.decide(claims) as Required<Turn>).verdicts);
   }
 
   /** Sees out the requests that are still held when the log ends. The timeline is whole only after this. */

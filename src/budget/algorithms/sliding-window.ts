@@ -66,6 +66,8 @@ export const slidingWindow: Algorithm = {
     const unseen = used - slidingWindow.used(earlier, timing, at);
     const usage = unseen > 0 ? slidingWindow.charge(earlier, timing, { cost: unseen, limit, at }) : earlier;
     const oldest = Math.min(at, at + waitMs - timing.windowMs);
+    const isOneSlot = usage.time <= oldest || (usage.older.length === 0 && sameSlot(timing, usage.time, oldest));
+    if (isOneSlot) return { amount: used, time: oldest, rate: 0, older: NO_USAGE.older };
     const slots = slotsAfter(usage, oldest);
     const newer: number[] = [];
     let kept = 0;

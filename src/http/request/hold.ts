@@ -1,8 +1,7 @@
-import type { Verdict } from "../../budget/claim.js";
 import { placeOf, type RuleClaim } from "../../limiter/claims.js";
 import { canWait, type Patience, type Turn } from "../../limiter/waiting/waiter.js";
 import { Unreadable } from "../../rules/unreadable.js";
-import { andThenWith, type Eventually } from "../../runtime.js";
+import type { Eventually } from "../../runtime.js";
 import { claimFor } from "./claim.js";
 import { MAX_UNREAD_BYTES } from "./incoming.js";
 import type { Passage } from "./passage.js";
@@ -28,12 +27,7 @@ export function takeInTurn<Req>(
   claims: readonly RuleClaim[],
   onTurn?: Patience["onTurn"],
 ): Eventually<Turn> {
-  if (canWait(RULES_OWN_WAIT, claims)) return hold(passage, claims, onTurn);
-  return andThenWith(claims, passage.subject.mount.engine.take(claims, false), turnOf);
-}
-
-function turnOf(claims: readonly RuleClaim[], verdicts: readonly Verdict[]): Turn {
-  return { claims, verdicts };
+  return canWait(RULES_OWN_WAIT, claims) ? hold(passage, claims, onTurn) : passage.subject.mount.engine.decide(claims);
 }
 
 function hold<Req>(passage: Passage<Req>, claims: readonly RuleClaim[], onTurn: Patience["onTurn"]): Eventually<Turn> {

@@ -13,6 +13,7 @@ export const Status = { done: 0, late: 1, repeated: 2 } as const;
 
 const FIRST_VERDICT = 3;
 const NUMBERS_PER_VERDICT = 4;
+const NO_NOTE: readonly number[] = [];
 
 /** A budget that is only read or reset has no figures of its own. */
 type Terms = Budget & Partial<Claim>;
@@ -75,7 +76,9 @@ function detailsOf(operation: Operation): object {
 function isLike(a: Operation, b: Operation): boolean {
   if (a.kind !== "take" || b.kind !== "take" || a.mode !== b.mode || a.holder !== b.holder || a.marks !== b.marks)
     return false;
-  return a.claims.length === b.claims.length && a.claims.every((claim, i) => sameTerms(claim, b.claims[i]!));
+  if (a.claims.length !== b.claims.length) return false;
+  for (let i = 0; i < a.claims.length; i++) if (!sameTerms(a.claims[i]!, b.claims[i]!)) return false;
+  return true;
 }
 
 /** Equal terms, and a run of like takes, are sent once. */
@@ -98,7 +101,7 @@ export function decodeReply(operations: readonly Operation[], reply: Reply): Ver
   const notes = new Map((reply[2] as Reply[]).map((note) => [Number(note[0]), note.map(Number)]));
   let number = 0;
   const nextVerdict = ({ capacity = Infinity }: Terms): Verdict => {
-    const [, lockedForMs = 0, startsLockout, liftable] = notes.get(number) ?? [];
+    const { 1: lockedForMs = 0, 2: startsLockout, 3: liftable } = (notes.size > 0 && notes.get(number)) || NO_NOTE;
     const at = FIRST_VERDICT + NUMBERS_PER_VERDICT * number++;
     const waitMs = Number(reply[at]);
     const used = Number(reply[at + 1]);

@@ -20,8 +20,8 @@ async function takeInParts(parts: Parts, take: Take, time: Time, verdicts: Map<C
   }
   await Promise.all(
     [...shares].map(async ([part, share]) => {
-      for (const [i, verdict] of (await part.take({ ...take, claims: share }, time))?.entries() ?? [])
-        verdicts.set(share[i]!, verdict);
+      const answer = (await part.take({ ...take, claims: share }, time)) ?? (await part.storedDenial(share, time));
+      for (const [i, verdict] of answer?.entries() ?? []) verdicts.set(share[i]!, verdict);
     }),
   );
 }

@@ -9,7 +9,7 @@ interface Call {
   /** In awake time. */
   readonly since: number;
   /** Unset once the call is answered or given up. */
-  giveUp: (() => void) | undefined;
+  resolve: ((result: undefined) => void) | undefined;
   next: Call | undefined;
 }
 
@@ -42,41 +42,41 @@ export class Deadline {
 
   /** Resolves to the result, or to `undefined` if the work fails or is given up. Never rejects. */
   watch<Result>(work: () => Eventually<Result>, watcher: Watcher<Result>): Promise<Result | undefined> {
-    return new Promise((resolve) => {
-      const call = this.add(() => {
-        resolve(undefined);
-      });
-      const fail = (error: unknown): void => {
-        watcher.onError(asError(error), !this.finish(call));
-        resolve(undefined);
-      };
+    let resolve!: (result: Result | undefined) => void;
+    const watched = new Promise<Result | undefined>((settle) => (resolve = settle));
+    const call = this.add(resolve);
+    const fail = (error: unknown): void => {
+      watcher.onError(asError(error), !this.finish(call));
+      resolve(undefined);
+    };
+    const succeed = (result: Result): void => {
+      const isLate = !this.finish(call);
       try {
-        Promise.resolve(work()).then((result) => {
-          const isLate = !this.finish(call);
-          try {
-            watcher.onResult?.(result, isLate);
-            resolve(result);
-          } catch (error) {
-            watcher.onError(asError(error), isLate);
-            resolve(undefined);
-          }
-        }, fail);
+        watcher.onResult?.(result, isLate);
+        resolve(result);
       } catch (error) {
-        fail(error);
+        watcher.onError(asError(error), isLate);
+        resolve(undefined);
       }
-    });
+    };
+    try {
+      Promise.resolve(work()).then(succeed, fail);
+    } catch (error) {
+      fail(error);
+    }
+    return watched;
   }
 
   giveUpAll(): void {
     for (let call = this.first; call; call = call.next) {
-      call.giveUp?.();
-      call.giveUp = undefined;
+      call.resolve?.(undefined);
+      call.resolve = undefined;
     }
     this.first = this.last = undefined;
   }
 
-  private add(giveUp: () => void): Call {
-    const call: Call = { since: this.awakeMs, giveUp, next: undefined };
+  private add(resolve: Call["resolve"]): Call {
+    const call: Call = { since: this.awakeMs, resolve, next: undefined };
     if (this.last) this.last.next = call;
     else this.first = call;
     this.last = call;
@@ -86,10 +86,10 @@ export class Deadline {
 
   /** Returns whether the call was still awaited. */
   private finish(call: Call): boolean {
-    if (!call.giveUp) return false;
-    call.giveUp = undefined;
+    if (!call.resolve) return false;
+    call.resolve = undefined;
     this.lastAnswerAt = this.awakeMs;
-    while (this.first && !this.first.giveUp) {
+    while (this.first && !this.first.resolve) {
       const { next } = this.first;
       // A finished call in old space would otherwise keep all later ones from the young collector.
       this.first.next = undefined;

@@ -13,6 +13,7 @@ import { asError } from "../../errors.js";
 import type { Eventually } from "../../runtime.js";
 import { DEFAULT_TIMEOUT_MS, isNotRun, type Store } from "../contract.js";
 import { Breaker, type BreakerOwner } from "./breaker.js";
+import type { Watcher } from "./deadline.js";
 import { HeldLeases } from "./held-leases.js";
 import { StoredDenials } from "./stored-denials.js";
 
@@ -38,11 +39,33 @@ export interface PartOwner {
 /** Makes an operation when it is sent, since its times go stale. Gives nothing once it is pointless. */
 type Pending = (time: Time) => Operation | undefined;
 
-interface Sequels {
+interface Sequels<Sent = Operation> {
   /** Also called for verdicts that come after the limiter has given up on them. */
-  readonly onVerdicts?: (verdicts: readonly Verdict[], isLate: boolean) => void;
+  readonly onVerdicts?: (sent: Sent, verdicts: readonly Verdict[], isLate: boolean) => void;
   /** The operation is known not to have run, perhaps long after the limiter gave up on it. */
-  readonly onNotRun?: () => void;
+  readonly onNotRun?: (sent: Sent) => void;
+}
+
+const NO_SEQUELS: Sequels = {};
+
+/** One operation on its way to the store. */
+class Sending<Sent extends Operation> implements Watcher<readonly Verdict[]> {
+  constructor(
+    private readonly sent: Sent,
+    private readonly sequels: Sequels<Sent>,
+    private readonly breaker: Breaker,
+  ) {}
+
+  onResult(verdicts: readonly Verdict[], isLate: boolean): void {
+    if (!Array.isArray(verdicts) || verdicts.length !== budgetsOf(this.sent).length)
+      throw new Error("run did not give one verdict for each budget");
+    this.sequels.onVerdicts?.(this.sent, verdicts, isLate);
+  }
+
+  onError(error: Error, isLate: boolean): void {
+    if (!isLate) this.breaker.trip(error);
+    if (isNotRun(error)) this.sequels.onNotRun?.(this.sent);
+  }
 }
 
 /** A part of a store that fails as one: its breaker, the leases held in it, and what an outage kept from it. */
@@ -50,7 +73,9 @@ export class Part implements BreakerOwner {
   readonly timeoutMs: number;
   readonly breaker: Breaker;
   readonly leases = new HeldLeases((renewal) =>
-    this.breaker.isDown ? undefined : this.send(renewal, this.owner.time(), {}).then((answer) => answer?.[0]!.receipt),
+    this.breaker.isDown
+      ? undefined
+      : this.send(renewal, this.owner.time(), NO_SEQUELS).then((answer) => answer?.[0]!.receipt),
   );
   private readonly storedDenials: StoredDenials;
   private kept: { pending: Pending; sends: number }[] = [];
@@ -64,25 +89,15 @@ export class Part implements BreakerOwner {
     this.storedDenials = new StoredDenials(owner.store, this.timeoutMs);
   }
 
-  take(take: Take, time: Time): Answer {
-    const { claims, mode } = take;
-    const { holder } = this.leases;
-    const onNotRun = (): void => {
-      this.owner.onMissed(claims);
-    };
-    const onVerdicts: Sequels["onVerdicts"] = (verdicts, isLate) => {
-      for (const [i, claim] of claims.entries()) {
-        const verdict = verdicts[i]!;
-        if (verdict.receipt === 0) continue;
-        // A late charge is given back, since the request has had its answer from the fallback.
-        if (isLeased(claim.rule)) this.leases.hold(claim, verdict.receipt, holder, isLate ? 0 : claim.cost);
-        else if (isLate) void this.settle({ kind: "settle", claim, verdict, cost: 0, effect: "none" }, time);
-      }
-      if (isLate) onNotRun();
-    };
-    const sequels = mode === "trial" ? {} : { onVerdicts, onNotRun };
-    const answer = this.send({ ...take, holder }, time, sequels);
-    return answer.then((verdicts) => verdicts ?? this.storedDenials.find(claims, time));
+  /** With no answer, ask `storedDenial`. */
+  take({ claims, mode, marks = false }: Take, time: Time): Answer {
+    const take: Take = { kind: "take", claims, mode, marks, holder: this.leases.holder };
+    return this.send(take, time, mode === "trial" ? NO_SEQUELS : this.sequelsOfTake);
+  }
+
+  /** For claims that the store did not take: its verdicts, if it can still be read and denies them. */
+  storedDenial(claims: readonly Claim[], time: Time): Answer {
+    return this.storedDenials.find(claims, time);
   }
 
   /** For a store that has `runSync`, and claims that need no settling. */
@@ -116,7 +131,7 @@ export class Part implements BreakerOwner {
   }
 
   look(look: Look, time: Time): Answer {
-    if (look.kind === "read") return this.send(look, time, {});
+    if (look.kind === "read") return this.send(look, time, NO_SEQUELS);
     this.leases.forget(look.budget);
     return this.sendOrKeep(({ now }) => ({ ...look, ageMs: now - time.now }));
   }
@@ -175,21 +190,28 @@ export class Part implements BreakerOwner {
     return this.send(operation, time, { onNotRun });
   }
 
-  private send(operation: Operation, time: Time, { onVerdicts, onNotRun }: Sequels): Answer {
-    if (this.breaker.isDown) {
-      onNotRun?.();
-      return AWAY;
-    }
-    return this.breaker.call(() => this.owner.store.run(operation, time), {
-      onResult: (verdicts, isLate) => {
-        if (!Array.isArray(verdicts) || verdicts.length !== budgetsOf(operation).length)
-          throw new Error("run did not give one verdict for each budget");
-        onVerdicts?.(verdicts, isLate);
-      },
-      onError: (error, isLate) => {
-        if (!isLate) this.breaker.trip(error);
-        if (isNotRun(error)) onNotRun?.();
-      },
-    });
+  private readonly sequelsOfTake: Sequels<Take> = {
+    onVerdicts: ({ claims, holder }, verdicts, isLate) => {
+      for (let i = 0; i < claims.length; i++) this.noteCharge(claims[i]!, verdicts[i]!, holder!, isLate);
+      if (isLate) this.owner.onMissed(claims);
+    },
+    onNotRun: ({ claims }) => {
+      this.owner.onMissed(claims);
+    },
+  };
+
+  /** A late charge is given back, since the request has had its answer from the fallback. */
+  private noteCharge(claim: Claim, verdict: Verdict, holder: string, isLate: boolean): void {
+    if (verdict.receipt === 0) return;
+    if (isLeased(claim.rule)) this.leases.hold(claim, verdict.receipt, holder, isLate ? 0 : claim.cost);
+    else if (isLate) void this.settle({ kind: "settle", claim, verdict, cost: 0, effect: "none" }, this.owner.time());
+  }
+
+  private send<Sent extends Operation>(operation: Sent, time: Time, sequels: Sequels<Sent>): Answer {
+    const { breaker } = this;
+    if (!breaker.isDown)
+      return breaker.call(() => this.owner.store.run(operation, time), new Sending(operation, sequels, breaker));
+    sequels.onNotRun?.(operation);
+    return AWAY;
   }
 }

@@ -13,7 +13,7 @@ import { Fallback } from "./fallback.js";
 import { Health } from "./health.js";
 import { Part, type PartOwner } from "./part.js";
 import { repay, repayAll } from "./repayment.js";
-import { RepeatedDenials } from "./repeated-denials.js";
+import { RepeatedDenials, type Ticket } from "./repeated-denials.js";
 
 /** What a first connection gets, so that a cold start is exact. */
 const START_UP_MS = 3000;
@@ -172,20 +172,34 @@ export class ResilientStore implements HostedStore, PartOwner, Parts {
     const repeated = ticket && this.denials?.repeat(claims, ticket);
     if (repeated) return Promise.resolve(repeated);
 
+    const part = this.onlyPartFor(claims);
+    const answer = part ? part.take(take, time) : takeAcrossParts(this, take, time);
+    return answer.then((verdicts) =>
+      verdicts ? this.noted(take, verdicts, ticket) : this.takeWithout(part!, take, time),
+    );
+  }
+
+  private onlyPartFor(claims: readonly Claim[]): Part | undefined {
     const part = this.partFor(claims[0]!);
-    const answer = claims.every((claim) => this.partFor(claim) === part)
-      ? part.take(take, time)
-      : takeAcrossParts(this, take, time);
-    return answer.then((verdicts) => {
-      const now = this.time();
-      if (!verdicts) return this.fallBack(claims, mode, now);
+    for (let i = 1; i < claims.length; i++) if (this.partFor(claims[i]!) !== part) return undefined;
+    return part;
+  }
+
+  /** Keeps what the store said, for an outage and for a flood of denials. */
+  private noted({ claims, mode }: Take, verdicts: readonly Verdict[], ticket: Ticket | undefined): readonly Verdict[] {
+    const now = this.time();
+    for (let i = 0; i < claims.length; i++) {
+      const verdict = verdicts[i]!;
       // A trial describes a charge or a lockout that was not made.
-      for (const [i, verdict] of verdicts.entries())
-        if (!verdict.fallback && !(mode === "trial" && verdict.startsLockout))
-          this.observe(claims[i]!, mode === "trial" ? uncharged(claims[i]!, verdict) : verdict, now);
-      if (ticket) this.denials?.remember(claims, verdicts, ticket);
-      return verdicts;
-    });
+      if (!verdict.fallback && !(mode === "trial" && verdict.startsLockout))
+        this.observe(claims[i]!, mode === "trial" ? uncharged(claims[i]!, verdict) : verdict, now);
+    }
+    if (ticket) this.denials?.remember(claims, verdicts, ticket);
+    return verdicts;
+  }
+
+  private async takeWithout(part: Part, { claims, mode }: Take, time: Time): Promise<readonly Verdict[]> {
+    return (await part.storedDenial(claims, time)) ?? this.fallBack(claims, mode, this.time());
   }
 
   private takeBlocking({ claims, mode }: Take, time: Time): readonly Verdict[] {
