@@ -30,6 +30,7 @@ const PACKAGES = {
   tomcat: "tomcat10-common",
   java: "default-jre-headless",
   promtool: "prometheus",
+  pdftoppm: "poppler-utils",
 };
 const packagesOf = (programs) => programs.map((program) => PACKAGES[program] ?? program);
 

@@ -10,6 +10,7 @@ import { onLogs, withLogArguments } from "./log-arguments.js";
 
 interface ReplayOptions {
   rules: string;
+  against?: string;
   json?: true;
   html?: string;
 }
@@ -25,7 +26,13 @@ async function run(logs: string[], options: ReplayOptions, command: Command): Pr
   if (html !== undefined && wouldOverwriteOther(html))
     command.error(`error: --html would overwrite ${html}, which is not an .html file`);
   const { rules } = await loadRulesFile(options.rules);
-  const result = await onLogs(logs, command, (paths, logOptions) => replay(rules, paths, logOptions));
+  const against =
+    options.against === undefined
+      ? undefined
+      : { rules: (await loadRulesFile(options.against)).rules, rulesFile: options.against };
+  const result = await onLogs(logs, command, (paths, logOptions) =>
+    replay(rules, paths, { ...logOptions, rulesFile: options.rules, against }),
+  );
   console.log(options.json ? JSON.stringify(result) : textReport(result));
   if (html === undefined) return;
   const { htmlReport } = await import("../replay/html-report.js");
@@ -38,6 +45,7 @@ async function run(logs: string[], options: ReplayOptions, command: Command): Pr
 export function addReplay(program: Command): void {
   withLogArguments(program.command("replay").description("try rules on access logs"))
     .addOption(rulesOption())
+    .option("--against <file>", "older rules: name the clients that the change newly denies or frees")
     .option("--json", "print the result as JSON")
     .option("--html <file>", "also write a report page")
     .action(run);

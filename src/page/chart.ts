@@ -4,11 +4,8 @@ export interface ChartOptions {
   height: number;
   /** For the x axis, then what was allowed, then what was denied. */
   labels: [string, string, string];
-  utc?: boolean;
   /** Leaves out the legend and the cursor. */
   small?: boolean;
-  paths?: uPlot.Series.PathBuilder;
-  scales?: uPlot.Scales;
 }
 
 const colour = (name: string) => (): string => getComputedStyle(document.documentElement).getPropertyValue(name);
@@ -18,17 +15,16 @@ const compact = new Intl.NumberFormat("en", { notation: "compact" });
 export function drawChart(
   element: HTMLElement,
   data: uPlot.AlignedData,
-  { height, labels, utc, small, paths, scales }: ChartOptions,
+  { height, labels, small }: ChartOptions,
 ): uPlot {
   const line = { stroke: colour("--line"), width: 1 };
   const axis = { stroke: colour("--quiet"), grid: line, ticks: line };
   const series = (label: string, name: string): uPlot.Series => ({
     label,
     stroke: colour(name),
-    fill: () => colour(name)() + (paths ? "cc" : "30"),
+    fill: () => colour(name)() + "30",
     width: 1.5,
-    points: { show: data[0].length === 1 && !paths },
-    ...(paths && { paths }),
+    points: { show: data[0].length === 1 },
   });
   const wholeNumbers = [1, 2, 5]
     .flatMap((digit) => Array.from({ length: 12 }, (_, power) => digit * 10 ** power))
@@ -40,13 +36,12 @@ export function drawChart(
       legend: { show: !small },
       cursor: { show: !small },
       series: [{ label: labels[0] }, series(labels[1], "--allowed"), series(labels[2], "--denied")],
-      scales: scales ?? { y: { range: (_chart, _min, max) => [0, Math.max(2, max * 1.1)] } },
+      scales: { y: { range: (_chart, _min, max) => [0, Math.max(2, max * 1.1)] } },
       axes: [
         {
           ...axis,
           grid: { show: false },
           space: 80,
-          ...(scales && { incrs: wholeNumbers }),
           ...(small && {
             size: 26,
             space: 70,
@@ -59,17 +54,10 @@ export function drawChart(
           size: 44,
           space: 20,
           incrs: wholeNumbers,
-          ...(scales && {
-            grid: { show: false },
-            ticks: { show: false },
-            filter: (_chart, values) =>
-              values.map((value) => (Number.isInteger(Math.log10(value)) && value >= 1 ? value : null)),
-          }),
           values: (_chart, values: (number | null)[]) =>
             values.map((value) => (value === null ? "" : compact.format(value))),
         },
       ],
-      ...(utc && { tzDate: (seconds) => uPlot.tzDate(new Date(seconds * 1000), "Etc/UTC") }),
     },
     data,
     element,

@@ -1,5 +1,5 @@
 import charts from "uplot/dist/uPlot.min.css?text";
 import own from "./style.css?text";
 
-/** The one style sheet of the replay report and the console. */
+/** The console's base. The replay report shares `style.css`. */
 export const STYLE = charts + own;

@@ -1,4 +1,4 @@
-import { hashOf } from "../stores/memory/hash.js";
+import { recentHashOf } from "./recent-hash.js";
 
 const MAX_LOAD = 0.8;
 
@@ -10,12 +10,12 @@ export class CompactMap {
   private values = new Float64Array(16);
 
   get(key: string): number {
-    const { low, high } = hashOf(key);
+    const { low, high } = recentHashOf(key);
     return this.values[this.rowFor(low, high)]!;
   }
 
   set(key: string, value: number): void {
-    const { low, high } = hashOf(key);
+    const { low, high } = recentHashOf(key);
     this.put(low, high, value);
     if (this.size > MAX_LOAD * this.values.length) this.grow();
   }
@@ -42,7 +42,7 @@ export class CompactMap {
     this.size = 0;
     this.hashes = new Int32Array(2 * hashes.length);
     this.values = new Float64Array(2 * values.length);
-    for (const [row, value] of values.entries())
-      if (hashes[2 * row] !== 0) this.put(hashes[2 * row]!, hashes[2 * row + 1]!, value);
+    for (let row = 0; row < values.length; row++)
+      if (hashes[2 * row] !== 0) this.put(hashes[2 * row]!, hashes[2 * row + 1]!, values[row]!);
   }
 }

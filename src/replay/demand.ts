@@ -2,9 +2,9 @@ import { advance, charged, EMPTY, usedOf } from "../budget/state.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import type { Ending } from "../limiter/outcome.js";
 import type { Rule } from "../rules/rule.js";
-import { hashOf } from "../stores/memory/hash.js";
 import { Table } from "../stores/memory/table.js";
 import { BucketDemand } from "./bucket-demand.js";
+import { recentHashOf } from "./recent-hash.js";
 import { Scores } from "./scores.js";
 
 /** More keys than any machine would hold, so that none is evicted. */
@@ -78,7 +78,7 @@ export class Demand {
 
   /** Runs the rule's own algorithm with no limit, and returns what was in use before. */
   private charge(claim: RuleClaim, cost: number, clears: boolean, now: number): number {
-    const hash = hashOf(claim.key);
+    const hash = recentHashOf(claim.key);
     const before = advance(this.usage.read(hash), this.rule, now);
     const kept = clears ? EMPTY : before;
     this.usage.write(hash, cost > 0 ? charged(kept, claim, cost, now, 1) : kept, Infinity, now);

@@ -35,11 +35,14 @@ function whyNotSimulated(rule: Rule, absentHeaders: readonly string[]): string |
   return lacking && `The logs have no ${lacking.name}.`;
 }
 
+export interface Feedable {
+  readonly ruleSet: RuleSet;
+  readonly notSimulated: Record<string, string>;
+  readonly notes: string[];
+}
+
 /** Splits off the rules that these logs cannot feed. */
-export function feedable(
-  all: RuleSet,
-  absentHeaders: readonly string[],
-): { ruleSet: RuleSet; notSimulated: Record<string, string>; notes: string[] } {
+export function feedable(all: RuleSet, absentHeaders: readonly string[]): Feedable {
   const reasons = all.rules.map((rule) => [rule.name, whyNotSimulated(rule, absentHeaders)] as const);
   const rules = all.rules.filter((_, i) => reasons[i]![1] === undefined);
   const notes: string[] = [];

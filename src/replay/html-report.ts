@@ -1,93 +1,113 @@
-import { hash } from "node:crypto";
-import { STYLE } from "../page/style.js";
-import { formatDuration } from "../rules/duration.js";
-import script from "./page/charts.ts?bundle";
-import {
-  count,
-  delayFigures,
-  denialSummary,
-  LOWER_LIMIT_ADVICE,
-  type ReplayResult,
-  type RuleResult,
-  share,
-  skippedSummary,
-  suggestion,
-  waitSummary,
-} from "./result.js";
+import sharedStyle from "../page/style.css?text";
+import { type Content, type Markup, markup } from "./page/markup.js";
+import { peakChart } from "./page/peak-chart.js";
+import ownStyle from "./page/report.css?text";
+import { timeChart } from "./page/time-chart.js";
+import { type Against, count, type ReplayResult, type RuleResult, share, sum } from "./result.js";
+import * as wording from "./wording.js";
 
-interface Markup {
-  readonly markup: string;
-}
-type Content = string | Markup | readonly Content[];
+const CHANGES_SHOWN = 10;
 
-function render(content: Content): string {
-  if (typeof content === "string") return content.replace(/[&<>"']/g, (char) => `&#${char.charCodeAt(0)};`);
-  return "markup" in content ? content.markup : content.map(render).join("");
-}
+const quiet = (text: string): Markup => markup`<p class="quiet">${text}</p>`;
+const notice = (text: string): Markup => markup`<p class="notice">${text}</p>`;
 
-/** Whatever goes in as a string comes out as text. */
-function markup(parts: TemplateStringsArray, ...contents: Content[]): Markup {
-  return { markup: String.raw({ raw: parts }, ...contents.map(render)) };
-}
-
-function table(headings: readonly string[], rows: readonly (readonly string[])[]): Content {
+function table(headings: readonly string[], rows: readonly (readonly Content[])[]): Content {
   if (rows.length === 0) return "";
-  const cells = (row: readonly string[]): Markup => markup`<tr>${row.map((cell) => markup`<td>${cell}</td>`)}</tr>`;
+  const cells = (row: readonly Content[]): Markup => markup`<tr>${row.map((cell) => markup`<td>${cell}</td>`)}</tr>`;
   return markup`<table class="figures"><thead><tr>${headings.map((text) => markup`<th scope="col">${text}</th>`)}</tr></thead><tbody>${rows.map(cells)}</tbody></table>`;
 }
 
-function tile(label: string, value: string): Markup {
-  return markup`<div><dt>${label}</dt><dd>${value}</dd></div>`;
+function tiles(figures: readonly (readonly [label: string, value: string])[]): Content {
+  if (figures.length === 0) return "";
+  return markup`<dl class="tiles">${figures.map(([label, value]) => markup`<div><dt>${label}</dt><dd>${value}</dd></div>`)}</dl>`;
 }
 
-function waitFigures({ waits, requests }: RuleResult): Content {
-  if (!waits) return "";
-  const delays = delayFigures(waits).map(([label, delay]) => tile(label, delay));
-  return markup`<p>${waitSummary(waits, requests)}</p>${delays.length > 0 ? markup`<dl class="tiles">${delays}</dl>` : ""}`;
+function header(result: ReplayResult): Markup {
+  const { finding, advice } = result.conclusion;
+  const sources = wording.sources(result).map(([label, text]) => markup`<dt>${label}</dt><dd>${text}</dd>`);
+  return markup`<header>${quiet("Tidegate replay: a what-if on past traffic")}<h1>${finding}</h1><p class="advice">${advice}</p>
+<dl class="sources">${sources}</dl>${result.notes.map(notice)}</header>`;
+}
+
+function comparisonSection(against: Against): Markup {
+  const groups = wording.changeGroups(against).map(([title, group]) => {
+    const rows = group.top
+      .slice(0, CHANGES_SHOWN)
+      .map((each) => [
+        markup`${each.client} <small>${wording.causeOf(each)}</small>`,
+        count(each.before),
+        count(each.after),
+      ]);
+    return markup`<div><h3>${title}</h3>${table(["Client", "Before", "After"], rows)}${wording.unnamed(group, CHANGES_SHOWN).map(quiet)}</div>`;
+  });
+  return markup`<section><h2>Against ${against.rulesFile}</h2>${wording.comparisonSummary(against).map(quiet)}<div class="columns">${groups}</div></section>`;
+}
+
+function trafficSection(result: ReplayResult): Markup {
+  const { requests, denied, clients, shadow, timeline, busiest } = result;
+  const rules = Object.values(result.rules);
+  const figures: [string, string][] = [
+    ["Requests", count(requests)],
+    ["Addresses", count(clients)],
+  ];
+  if (rules.some((rule) => !rule.shadow)) figures.push(["Denied", share(denied, requests)]);
+  if (rules.some((rule) => rule.shadow)) figures.push(["Shadow rules would deny", share(shadow.denied, requests)]);
+  const hasDenials = sum(timeline.denied) + sum(timeline.shadowDenied) > 0;
+  const closer = busiest ? timeChart(hasDenials ? "Around the most denials" : "The busiest stretch", busiest) : "";
+  return markup`<section><h2>Traffic</h2>${wording.unlimitedSummary(result).map(quiet)}${tiles(figures)}
+<div class="columns">${timeChart("The whole time", timeline)}${closer}</div></section>`;
+}
+
+function suggestedLimits(rule: RuleResult): Content {
+  const found = wording.suggestions(rule);
+  if (!found) return "";
+  return markup`<figure><figcaption><h3>Other limits</h3>${quiet(`${found.title}.`)}</figcaption>${table(["Clients", "Limit"], found.limits)}${rule.waits ? quiet(wording.LOWER_LIMIT_ADVICE) : ""}</figure>`;
 }
 
 function ruleSection([name, rule]: [string, RuleResult]): Markup {
-  const heading = markup`<h2>${name}</h2><p class="quiet">${rule.summary}</p>`;
-  if (rule.requests === 0) return markup`<section>${heading}<p>No request matched.</p></section>`;
-  const limits = Object.entries(rule.suggestedLimits).map(([clients, limit]) =>
-    tile(
-      rule.waits ? `Limit at which ${clients} of clients never wait` : `Limit that spares ${clients} of clients`,
-      suggestion(limit),
-    ),
-  );
-  const advice = rule.waits ? markup`<p class="quiet">${LOWER_LIMIT_ADVICE}</p>` : "";
+  const heading = markup`<h2>Rule ${name}</h2>${[rule.summary, ...rule.terms].map(quiet)}`;
+  const advice = markup`<p class="advice ${rule.advice.action}">${rule.advice.text}</p>`;
+  if (rule.requests === 0) return markup`<section>${heading}${advice}</section>`;
+  const { waits } = rule;
+  const delays = waits
+    ? markup`<p>${wording.waitSummary(waits, rule.requests)}</p>${tiles(wording.delayFigures(waits))}`
+    : "";
   const clients = rule.topClients.map(({ client, denied, peak }) => [
     client,
     count(denied),
-    peak === null ? "" : count(peak),
+    peak === null ? "–" : count(peak),
   ]);
-  return markup`<section>${heading}<p>${denialSummary(rule)}</p>${waitFigures(rule)}<dl class="tiles">${limits}</dl>${advice}
-<h3>Clients by their peak: the least limit ${rule.waits ? "at which they never wait" : "that spares them"}</h3>
-<div role="img" aria-label="Clients by their peak, against the limit" data-peaks="${JSON.stringify({ peaks: rule.peaks, limit: rule.limit })}"></div>
-<div class="columns">${table(["Most denied clients", "Denied", "Peak"], clients)}${table(
-    ["Most denied paths", "Denied"],
-    rule.topPaths.map(({ path, denied }) => [path, count(denied)]),
-  )}</div></section>`;
+  const paths = rule.topPaths.map(({ path, denied }) => [path, count(denied)]);
+  return markup`<section>${heading}<p>${wording.denialSummary(rule)}</p>${delays}${advice}${rule.notes.map(notice)}
+<div class="columns">${peakChart(rule)}${suggestedLimits(rule)}</div>
+<div class="columns">${table(["Most denied clients", "Denied", "Peak"], clients)}${table(["Most denied paths", "Denied"], paths)}</div></section>`;
 }
 
-/** One page that loads nothing else. */
+function notSimulatedSection({ notSimulated }: ReplayResult): Content {
+  const rules = Object.entries(notSimulated).map(([name, reason]) => markup`<p><b>${name}</b>: ${reason}</p>`);
+  return rules.length > 0 ? markup`<section><h2>Not simulated</h2>${rules}</section>` : "";
+}
+
+function skippedSection(result: ReplayResult): Content {
+  if (result.skipped === 0) return "";
+  const samples = wording
+    .skippedSamples(result)
+    .map(([place, sample]) => markup`<p><small>${place}</small><code>${sample}</code></p>`);
+  return markup`<section><h2>Skipped lines</h2><p>${wording.skippedSummary(result)}</p>${samples}</section>`;
+}
+
+/** One page that has no script and loads nothing else. */
 export function htmlReport(result: ReplayResult): string {
-  const { requests, allowed, denied, timeline } = result;
-  const notes = [...(result.skipped > 0 ? [skippedSummary(result)] : []), ...result.notes];
-  const notSimulated = Object.entries(result.notSimulated).map(
-    ([name, reason]) => markup`<li><b>${name}</b>: ${reason}</li>`,
-  );
-  const policy = `default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-${hash("sha256", script, "base64")}'`;
-  const time = (iso: string): string => iso.slice(0, 19).replace("T", " ");
+  const rules = Object.entries(result.rules);
   return markup`<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="${policy}"><title>Tidegate replay</title><style>${{ markup: STYLE }}</style></head>
-<body><main><h1>Tidegate replay</h1><p class="quiet">${time(result.from)} to ${time(result.to)} UTC</p>
-<section><dl class="tiles">${tile("Requests", count(requests))}${tile("Allowed", count(allowed))}${tile("Denied", `${count(denied)} (${share(denied, requests)})`)}</dl>
-${notes.map((note) => markup`<p class="notice">${note}</p>`)}
-<h3>Requests in each ${formatDuration(timeline.stepMs)}</h3><div role="img" aria-label="Allowed and denied requests over time" data-timeline="${JSON.stringify(timeline)}"></div></section>
-${Object.entries(result.rules).map(ruleSection)}
-${notSimulated.length > 0 ? markup`<section><h2>Not simulated</h2><ul>${notSimulated}</ul></section>` : ""}
-</main><script>${{ markup: script }}</script></body></html>
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
+<title>Tidegate replay: ${result.rulesFile}</title><style>${{ markup: sharedStyle + ownStyle }}</style></head>
+<body><main>${header(result)}
+${result.against ? comparisonSection(result.against) : ""}
+${rules.length > 0 ? trafficSection(result) : ""}
+${rules.map(ruleSection)}
+${notSimulatedSection(result)}${skippedSection(result)}
+</main></body></html>
 `.markup;
 }

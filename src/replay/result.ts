@@ -1,10 +1,27 @@
+import type { FileSummary, SkippedLine } from "./logs/read-logs.js";
+
 /** What a replay found. `--json` prints it as it is, and docs/replay.md describes it. */
-export interface ReplayResult {
+export interface ReplayResult extends Findings {
+  conclusion: { finding: string; advice: string };
+}
+
+export interface Findings {
+  rulesFile: string;
+  logs: FileSummary[];
   requests: number;
   allowed: number;
   denied: number;
+  /** Addresses, whatever the rules' keys are. */
+  clients: number;
+  clientsDenied: number;
+  /** What was allowed, and a shadow rule would have denied. */
+  shadow: { denied: number; clientsDenied: number };
+  /** Requests that were exempt, or that no simulated rule matched. */
+  unlimited: number;
+  exempt: string | null;
   skipped: number;
-  firstSkipped: { file: string; line: number }[];
+  skippedByReason: Record<string, number>;
+  firstSkipped: SkippedLine[];
   from: string;
   to: string;
   rules: Record<string, RuleResult>;
@@ -12,6 +29,8 @@ export interface ReplayResult {
   notSimulated: Record<string, string>;
   notes: string[];
   timeline: Timeline;
+  busiest: Timeline | null;
+  against?: Against;
 }
 
 export interface Timeline {
@@ -19,16 +38,71 @@ export interface Timeline {
   stepMs: number;
   allowed: number[];
   denied: number[];
+  /** Among the allowed. */
+  shadowDenied: number[];
 }
 
-export interface RuleResult {
+/** The totals are those of the old rules. */
+export interface Changes {
+  denied: number;
+  clientsDenied: number;
+  newlyDenied: ChangeGroup;
+  freed: ChangeGroup;
+  deniedMore: ChangeGroup;
+  deniedLess: ChangeGroup;
+}
+
+export interface Against extends Changes {
+  rulesFile: string;
+  notSimulated: Record<string, string>;
+}
+
+export interface ChangeGroup {
+  clients: number;
+  /** By how many their denials rose or fell. */
+  requests: number;
+  /** The greatest changes first. */
+  top: ChangedClient[];
+}
+
+export interface ChangedClient {
+  client: string;
+  before: number;
+  after: number;
+  /** What first denied it under the new rules, or else the old. `key` is `null` if it is just the address. */
+  rule: string | null;
+  key: string | null;
+}
+
+export interface RuleResult extends RuleFigures {
+  /** What the rule applies to, its exceptions and its overrides, in sentences. */
+  terms: string[];
+  /** What a reader must know to take the figures rightly. */
+  notes: string[];
+  advice: Advice;
+}
+
+export interface RuleFigures {
   summary: string;
   limit: number;
+  /** Of the limit and the peaks, such as "requests per 1m". */
+  unit: string;
   shadow: boolean;
   requests: number;
   denied: number;
   clients: number;
   clientsDenied: number;
+  /** Those of `clientsDenied` that the rule's own limit denied, and not only an override's. */
+  clientsDeniedByOwnLimit: number;
+  /** Those of them that lost a request which the app had not itself refused with a 4xx. */
+  clientsHindered: number;
+  deniedUnderOverride: number;
+  /** Requests that fitted this rule, and that another denied. */
+  deniedByOthers: number;
+  /** Clients that were only seen under an override's limit. They have no peak. */
+  clientsOverridden: number;
+  /** Clients that sent more at once than `burst`, which no limit allows. They have no peak. */
+  clientsOverBurst: number;
   /** Only for a rule that can hold requests. Its suggested limits and peaks are then those under which nobody waits. */
   waits?: WaitResult;
   /** `null` where no limit would do. */
@@ -39,6 +113,14 @@ export interface RuleResult {
   peaks: [peak: number, clients: number][];
 }
 
+export interface Advice {
+  /** `review` is for what the logs cannot settle. */
+  action: "keep" | "raise" | "review";
+  /** The limit to raise it to. */
+  limit?: number;
+  text: string;
+}
+
 export interface WaitResult {
   held: number;
   /** Those of the held requests that were then denied, by any rule. */
@@ -47,43 +129,25 @@ export interface WaitResult {
   delayMs: { median: number; p95: number; longest: number } | null;
 }
 
+export const sum = (values: readonly number[]): number => values.reduce((total, value) => total + value, 0);
+
 export const count = (value: number): string => value.toLocaleString("en-US");
 
+export const counted = (value: number, noun: string): string => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+
+/** Only none is "0%", and only all is "100%". */
 export function share(part: number, whole: number): string {
   const percent = (100 * part) / (whole || 1);
-  return percent > 0 && percent < 0.01 ? "<0.01%" : `${Number(percent.toFixed(2))}%`;
+  if (percent > 0 && percent < 0.01) return "<0.01%";
+  if (percent > 99.99 && percent < 100) return ">99.99%";
+  return `${Number(percent.toFixed(percent < 1 || percent > 99 ? 2 : 1))}%`;
 }
 
-export function denialSummary(rule: RuleResult): string {
-  const requests = `${count(rule.denied)} of ${count(rule.requests)} requests (${share(rule.denied, rule.requests)})`;
-  return `${rule.shadow ? "Would deny" : "Denied"} ${requests}, from ${count(rule.clientsDenied)} of ${count(rule.clients)} clients.`;
+/** Such as "3 of 200 clients (1.5%)". */
+export function portion(part: number, whole: number, noun: string): string {
+  return `${count(part)} of ${counted(whole, noun)} (${share(part, whole)})`;
 }
 
-export function waitSummary({ held, deniedAfterWaiting }: WaitResult, requests: number): string {
-  if (held === 0) return "Held no request.";
-  return `Held ${count(held)} of ${count(requests)} requests (${share(held, requests)}), of which ${count(deniedAfterWaiting)} ${deniedAfterWaiting === 1 ? "was" : "were"} denied after waiting.`;
-}
-
-export function delayFigures({ delayMs }: WaitResult): [label: string, delay: string][] {
-  if (!delayMs) return [];
-  const shown = (ms: number): string => (ms < 1000 ? `${ms} ms` : `${count(ms / 1000)} s`);
-  return [
-    ["Median delay", shown(delayMs.median)],
-    ["95th percentile", shown(delayMs.p95)],
-    ["Longest delay", shown(delayMs.longest)],
-  ];
-}
-
-export const LOWER_LIMIT_ADVICE =
-  "A lower limit may do, if a wait is acceptable. Replay it to see the delays and denials.";
-
-export function skippedSummary({ skipped, firstSkipped }: ReplayResult): string {
-  const places = firstSkipped
-    .map(({ file, line }, i) => (file === firstSkipped[i - 1]?.file ? line : `${file} line ${line}`))
-    .join(", ");
-  return `Skipped ${count(skipped)} unreadable ${skipped === 1 ? "line" : "lines"}: ${places}${skipped > firstSkipped.length ? ", …" : ""}`;
-}
-
-export function suggestion(limit: number | null): string {
-  return limit === null ? "none" : count(limit);
+export function clientsWithPeakOver({ peaks }: RuleFigures, limit: number): number {
+  return sum(peaks.map(([peak, clients]) => (peak > limit ? clients : 0)));
 }

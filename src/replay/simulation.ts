@@ -3,7 +3,6 @@ import { claim as claimAll } from "../http/request/claim.js";
 import { isForwarded, isTrustedPeer } from "../http/request/client-address.js";
 import { gather, gatherForShadows } from "../http/request/gather.js";
 import { takeInTurn } from "../http/request/hold.js";
-import type { Framework, Incoming } from "../http/request/incoming.js";
 import { match } from "../http/request/match.js";
 import type { Mount } from "../http/request/mount.js";
 import type { Match, Passage } from "../http/request/passage.js";
@@ -16,90 +15,50 @@ import type { Rule, RuleSet } from "../rules/rule.js";
 import { Unreadable } from "../rules/unreadable.js";
 import { memoryStore } from "../stores/memory/store.js";
 import { UNBOUNDED_KEYS } from "./demand.js";
+import { LOG_FRAMEWORK, LoggedRequest } from "./logged-request.js";
 import type { LogEntry } from "./logs/entry.js";
-import type { RuleResult, Timeline } from "./result.js";
-import { RuleReport } from "./rule-report.js";
-
-const STEPS_MS = [1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86_400].map((seconds) => seconds * 1000);
-const MAX_STEPS = 240;
 
 /** A request that is yet to be decided. */
-interface Arrival {
-  readonly entry: LogEntry;
+export interface Arrival {
+  readonly request: LoggedRequest;
+  /** Its address, as these rules read and group it. */
+  readonly client: string;
+  /** None if no rule applies, or if one could not read the request. */
   readonly claims: readonly RuleClaim[];
   /** How each claim is settled if the request is allowed. */
   readonly endings: readonly (Ending | undefined)[];
 }
 
-class LoggedRequest implements Incoming {
-  readonly method: string;
-  readonly target: string;
-
-  constructor(
-    private readonly entry: LogEntry,
-    private readonly headerNames: readonly string[],
-  ) {
-    this.method = entry.method;
-    this.target = entry.target;
-  }
-
-  header(name: string): string | undefined {
-    const index = this.headerNames.indexOf(name);
-    const value = index < 0 ? null : this.entry.headers[index];
-    return value === "" ? undefined : (value ?? undefined);
-  }
-
-  isRepeated(): boolean {
-    return false;
-  }
-
-  hasBody(): boolean {
-    return false;
-  }
-
-  peer(): string {
-    return this.entry.peer;
-  }
+/** Arrivals come in time order. The decision on a request that is held comes later. */
+export interface Observer {
+  onArrival?(arrival: Arrival): void;
+  onDecision(arrival: Arrival, verdicts: readonly Verdict[], granted: boolean): void;
+  onWait?(rule: Rule, waitedMs: number, granted: boolean): void;
 }
 
-const framework: Framework<LoggedRequest> = {
-  incoming: (request) => request,
-  user: () => undefined,
-  body: () => undefined,
-  bodyAdvice: "",
-};
+type Gathered = readonly Match[] | undefined;
 
 /** A log has nothing to await, so shadow rules are decided with the rest. */
-function gatherAll(passage: Passage<LoggedRequest>): Match[] {
-  return [gather, gatherForShadows].flatMap((step) => (step(passage, {}) as readonly Match[] | undefined) ?? []);
-}
-
-function emptyTimeline(first: number, last: number): Timeline {
-  const day = STEPS_MS.at(-1)!;
-  const stepMs =
-    STEPS_MS.find((step) => (last - first) / step < MAX_STEPS) ?? Math.ceil((last - first) / day / MAX_STEPS) * day;
-  const start = first - (first % stepMs);
-  const zeros = (): number[] => new Array<number>(Math.floor((last - start) / stepMs) + 1).fill(0);
-  return { start, stepMs, allowed: zeros(), denied: zeros() };
+function gatherAll(passage: Passage<LoggedRequest>): readonly Match[] {
+  const ready = (gather(passage, {}) as Gathered) ?? [];
+  return passage.matches.length === 0 ? ready : ready.concat((gatherForShadows(passage, {}) as Gathered) ?? []);
 }
 
 /** Runs logged requests, in time order, through the real limiter on the log's own clock. */
 export class Simulation {
-  readonly timeline: Timeline;
   readonly notes: string[] = [];
   /** Requests that the limiter would have refused with 400 or 414. They count as denied, by no rule. */
   unreadable = 0;
   /** Requests that were counted against a trusted proxy, as their line names no client behind it. */
   fromProxies = 0;
+  private notBelieved = 0;
   private now = 0;
   private readonly mount: Mount<LoggedRequest>;
-  private readonly reports = new Map<Rule, RuleReport>();
 
   constructor(
     ruleSet: RuleSet,
     private readonly headerNames: readonly string[],
-    first: number,
-    last: number,
+    private readonly observers: readonly Observer[],
   ) {
     const log = (message: string): void => void this.notes.push(message.replace(/^tidegate: /, ""));
     const engine = new Engine(ruleSet, {
@@ -107,9 +66,12 @@ export class Simulation {
       store: memoryStore({ maxKeys: UNBOUNDED_KEYS }),
       log,
     });
-    this.mount = { engine, framework, options: { custom: () => undefined } };
-    this.timeline = emptyTimeline(first, last);
-    for (const rule of ruleSet.rules) this.reports.set(rule, new RuleReport(rule));
+    this.mount = { engine, framework: LOG_FRAMEWORK, options: { custom: () => undefined } };
+  }
+
+  /** Requests that a rule counted against a proxy, trusted or not, in place of their client. */
+  get countedAgainstProxies(): number {
+    return this.fromProxies + (this.mount.engine.hasWarned("proxy") ? this.notBelieved : 0);
   }
 
   run(entry: LogEntry): void {
@@ -119,31 +81,32 @@ export class Simulation {
     const request = new LoggedRequest(entry, this.headerNames);
     const visit = new Visit();
     const passage = match(this.mount, request, visit);
-    const claims = claimAll(passage, gatherAll(passage));
-    if (claims instanceof Unreadable) {
+    const claimed = claimAll(passage, gatherAll(passage));
+    const claims = claimed instanceof Unreadable ? [] : claimed;
+    // Every line has a peer.
+    const client = passage.subject.clientAtHand()!;
+    const endings = claims.map((claim) => (claim.held ? visit.endingFor(claim, entry.status || undefined) : undefined));
+    const arrival = { request, client: client.id, claims, endings };
+    for (const observer of this.observers) observer.onArrival?.(arrival);
+
+    if (claimed instanceof Unreadable) {
       this.unreadable++;
-      this.countOnTimeline(entry, false);
+      for (const observer of this.observers) observer.onDecision(arrival, [], false);
       return;
     }
-
-    const { trust } = engine.ruleSet;
-    if (trust && claims.length > 0 && isTrustedPeer(entry.peer, trust) && !isForwarded(request, engine.ruleSet))
-      this.fromProxies++;
-
-    const endings = claims.map((claim) => (claim.held ? visit.endingFor(claim, entry.status || undefined) : undefined));
-    for (let i = 0; i < claims.length; i++)
-      this.reports.get(claims[i]!.rule)!.recordRequest(claims[i]!, endings[i], entry.time);
-
-    const arrival = { entry, claims, endings };
+    if (claims.length > 0) {
+      const { trust } = engine.ruleSet;
+      if (trust && !isForwarded(request, engine.ruleSet) && isTrustedPeer(entry.peer, trust)) this.fromProxies++;
+      else if (!client.sure) this.notBelieved++;
+    }
     if (canWait({}, claims)) this.hold(passage, arrival);
     else this.conclude(arrival, engine.take(claims, false) as Verdict[]);
   }
 
-  /** Sees out the requests that are still held when the log ends. The timeline is whole only after this. */
-  async finish(): Promise<Record<string, RuleResult>> {
+  /** Sees out the requests that are still held when the log ends. */
+  async finish(): Promise<void> {
     this.releaseUntil(Number.MAX_SAFE_INTEGER);
     await this.mount.engine.close();
-    return Object.fromEntries([...this.reports].map(([rule, report]) => [rule.name, report.result()]));
   }
 
   /** Stops the clock at each moment, up to `time`, at which a held request may go or must give up. */
@@ -159,31 +122,20 @@ export class Simulation {
     void takeInTurn(passage, arrival.claims, ({ verdicts }, held) => {
       // Nobody leaves a simulation, so every turn has verdicts.
       const granted = this.conclude(arrival, verdicts!);
-      if (held && held.waitedMs > 0) this.reports.get(held.claim.rule)!.recordWait(held.waitedMs, granted);
+      if (held && held.waitedMs > 0)
+        for (const observer of this.observers) observer.onWait?.(held.claim.rule, held.waitedMs, granted);
     });
   }
 
-  /** Counts a decision, and settles the request at the same moment. Gives whether it was allowed. */
-  private conclude({ entry, claims, endings }: Arrival, verdicts: readonly Verdict[]): boolean {
+  /** Reports a decision, and settles the request at the same moment. Gives whether it was allowed. */
+  private conclude(arrival: Arrival, verdicts: readonly Verdict[]): boolean {
+    const { claims, endings } = arrival;
     const granted = isGranted(claims, verdicts);
-    this.countOnTimeline(entry, granted);
-    for (let i = 0; i < claims.length; i++) {
-      const claim = claims[i]!;
+    for (const observer of this.observers) observer.onDecision(arrival, verdicts, granted);
+    for (let i = 0; granted && i < claims.length; i++) {
       const ending = endings[i];
-      if (verdicts[i]!.retryAfterMs > 0) this.reports.get(claim.rule)!.recordDenial(claim.key, pathOf(entry.target));
-      if (granted && ending) void this.mount.engine.settle(claim, verdicts[i]!, ending);
+      if (ending) void this.mount.engine.settle(claims[i]!, verdicts[i]!, ending);
     }
     return granted;
   }
-
-  /** A held request counts at the time when it arrived. */
-  private countOnTimeline({ time }: LogEntry, granted: boolean): void {
-    const { allowed, denied, start, stepMs } = this.timeline;
-    (granted ? allowed : denied)[Math.floor((time - start) / stepMs)]!++;
-  }
-}
-
-function pathOf(target: string): string {
-  const end = target.indexOf("?");
-  return end < 0 ? target : target.slice(0, end);
 }

@@ -1,48 +1,38 @@
-import {
-  count,
-  delayFigures,
-  denialSummary,
-  LOWER_LIMIT_ADVICE,
-  type ReplayResult,
-  type RuleResult,
-  share,
-  skippedSummary,
-  suggestion,
-  waitSummary,
-} from "./result.js";
+import { printable } from "../text.js";
+import { type Against, count, type ReplayResult, type RuleResult, share } from "./result.js";
+import * as wording from "./wording.js";
 
 const ROWS_SHOWN = 5;
+const CHANGES_SHOWN = 10;
+
+const indented = (lines: readonly string[]): string[] => lines.map((line) => `  ${line}`);
+const inOneLine = (figures: readonly [string, string][]): string =>
+  figures.map(([label, value]) => `${label}: ${value}`).join("   ");
 
 function ranking(title: string, rows: readonly (readonly [denied: number, name: string])[]): string[] {
   if (rows.length === 0) return [];
   const width = count(rows[0]![0]).length;
-  return [
-    `  ${title}:`,
-    ...rows.slice(0, ROWS_SHOWN).map(([denied, name]) => `    ${count(denied).padStart(width)}  ${name}`),
-  ];
+  const lines = rows.slice(0, ROWS_SHOWN).map(([denied, name]) => `${count(denied).padStart(width)}  ${name}`);
+  return [`${title}:`, ...indented(lines)];
 }
 
 function waitLines({ waits, requests }: RuleResult): string[] {
   if (!waits) return [];
-  const delays = delayFigures(waits).map(([label, delay]) => `${label}: ${delay}`);
-  return [`  ${waitSummary(waits, requests)}`, ...(delays.length > 0 ? [`  ${delays.join("   ")}`] : [])];
+  return [wording.waitSummary(waits, requests), ...(waits.delayMs ? [inOneLine(wording.delayFigures(waits))] : [])];
 }
 
-function adviceLines({ suggestedLimits, waits }: RuleResult): string[] {
-  const limits = Object.entries(suggestedLimits)
-    .map(([clients, limit]) => `${clients}: ${suggestion(limit)}`)
-    .join("   ");
-  if (!waits) return [`  The limit that leaves this share of clients untouched:  ${limits}`];
-  return [`  The limit under which this share of clients never waits:  ${limits}`, `  ${LOWER_LIMIT_ADVICE}`];
+function suggestionLines(rule: RuleResult): string[] {
+  const found = wording.suggestions(rule);
+  if (!found) return [];
+  return [`${found.title}:  ${inOneLine(found.limits)}`, ...(rule.waits ? [wording.LOWER_LIMIT_ADVICE] : [])];
 }
 
-function ruleLines(name: string, rule: RuleResult): string[] {
-  const heading = ["", `${name}: ${rule.summary}`];
-  if (rule.requests === 0) return [...heading, "  No request matched."];
+function figureLines(rule: RuleResult): string[] {
+  if (rule.requests === 0) return [];
   return [
-    ...heading,
-    `  ${denialSummary(rule)}`,
+    wording.denialSummary(rule),
     ...waitLines(rule),
+    ...rule.notes.map((note) => `Note: ${note}`),
     ...ranking(
       "Most denied clients",
       rule.topClients.map(({ denied, client }) => [denied, client]),
@@ -51,18 +41,52 @@ function ruleLines(name: string, rule: RuleResult): string[] {
       "Most denied paths",
       rule.topPaths.map(({ denied, path }) => [denied, path]),
     ),
-    ...adviceLines(rule),
+    ...suggestionLines(rule),
   ];
 }
 
+function comparisonLines(against: Against): string[] {
+  const groups = wording.changeGroups(against).flatMap(([title, group]) => {
+    const shown = group.top.slice(0, CHANGES_SHOWN);
+    const width = Math.max(...shown.map(({ client }) => client.length));
+    const rows = shown.map(
+      (each) =>
+        `${each.client.padEnd(width)}  ${count(each.before)} → ${count(each.after)}  (${wording.causeOf(each)})`,
+    );
+    return [title, ...indented([...rows, ...wording.unnamed(group, CHANGES_SHOWN)])];
+  });
+  return ["", `Against ${against.rulesFile}:`, ...indented([...wording.comparisonSummary(against), ...groups])];
+}
+
+function skippedLines(result: ReplayResult): string[] {
+  if (result.skipped === 0) return [];
+  const samples = wording.skippedSamples(result).map(([place, sample]) => `${place}: ${sample}`);
+  return ["", wording.skippedSummary(result), ...indented(samples)];
+}
+
 export function textReport(result: ReplayResult): string {
-  const { requests, allowed, denied, from, to } = result;
+  const { conclusion, requests, allowed, denied, against } = result;
   return [
-    `${count(requests)} requests from ${from} to ${to}`,
-    `Allowed ${count(allowed)}, denied ${count(denied)} (${share(denied, requests)}).`,
-    ...(result.skipped > 0 ? [skippedSummary(result)] : []),
+    conclusion.finding,
+    conclusion.advice,
+    "",
+    ...wording.sources(result).map(([label, text]) => `${`${label}:`.padEnd(7)}${text}`),
+    ...(Object.keys(result.rules).length > 0
+      ? [
+          `Allowed ${count(allowed)}, denied ${count(denied)} (${share(denied, requests)}).`,
+          ...wording.unlimitedSummary(result),
+        ]
+      : []),
     ...result.notes.map((note) => `Note: ${note}`),
-    ...Object.entries(result.rules).flatMap(([name, rule]) => ruleLines(name, rule)),
+    ...(against ? comparisonLines(against) : []),
+    ...Object.entries(result.rules).flatMap(([name, rule]) => [
+      "",
+      `${name}: ${rule.summary}`,
+      ...indented([...rule.terms, ...figureLines(rule), rule.advice.text]),
+    ]),
     ...Object.entries(result.notSimulated).flatMap(([name, reason]) => ["", `${name}: not simulated. ${reason}`]),
-  ].join("\n");
+    ...skippedLines(result),
+  ]
+    .map(printable)
+    .join("\n");
 }

@@ -1,13 +1,10 @@
 import { readFileSync } from "node:fs";
-import { join } from "node:path";
-import { pathToFileURL } from "node:url";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { expectNoSidewaysScroll, newPage, noBrowser } from "../support/browser.js";
 import { LOG_DENIALS, publicLog } from "../support/cases.js";
 import { rulesFile, tidegate } from "../support/cli.js";
-import { START, tempFolder } from "../support/limiter.js";
+import { START } from "../support/limiter.js";
 import { CLEAN, line, logOf, run, twice } from "../support/logs.js";
 
 describe.for(Object.keys(LOG_DENIALS))("%s", (name) => {
@@ -121,7 +118,7 @@ test("a note says that preflights are not told from other requests", async () =>
 
 describe("the command", () => {
   const hostile = "/<script>alert(1)</script>\\x1b[2J<img/src=x/onerror=alert(2)>";
-  const hostileLog = line({ ip: "<b>host\x1b[31m", request: `GET ${hostile} HTTP/1.1` }).repeat(3);
+  const hostileLog = line({ request: `GET ${hostile} HTTP/1.1` }).repeat(3);
 
   test("reads standard input, and prints JSON or text with no control characters", async () => {
     const args = ["replay", "--rules", rulesFile(twice)];
@@ -131,7 +128,7 @@ describe("the command", () => {
       "",
     ]);
     const { stdout } = await tidegate([...args, "-"], { input: hostileLog });
-    expect(stdout).toMatch(/Denied 1 of 3 requests[^]*<b>host\\u\{1b\}[^]*99%: 3/);
+    expect(stdout).toMatch(/Denied 1 of 3 requests[^]*<\/script>\\u\{1b\}[^]*99%: 3/);
     expect(stdout).not.toContain("\x1b");
   });
 
@@ -154,26 +151,4 @@ describe("the command", () => {
       stderr: expect.stringContaining("overwrite"),
     });
   });
-
-  test.skipIf(noBrowser)(
-    "writes a page that draws its charts, loads nothing, and shows a log's text as text",
-    async () => {
-      const file = join(tempFolder(), "report.html");
-      await tidegate(["replay", "--rules", rulesFile(twice), "--html", file, logOf(CLEAN + hostileLog)]);
-      const { page, requests, errors } = await newPage();
-      await page.goto(pathToFileURL(file).href);
-      expect(await page.innerText("main")).toMatch(/Denied 2 of 7 requests[^]*<b>host[^]*<script>alert\(1\)<\/script>/);
-      const isDrawn = (canvas) =>
-        canvas
-          .getContext("2d")
-          .getImageData(0, 0, canvas.width, canvas.height)
-          .data.some((value) => value > 0);
-      expect(await Promise.all((await page.locator("canvas").all()).map((canvas) => canvas.evaluate(isDrawn)))).toEqual(
-        [true, true],
-      );
-      await page.setViewportSize({ width: 360, height: 700 });
-      await expectNoSidewaysScroll(page);
-      expect([requests.length, errors]).toEqual([1, []]);
-    },
-  );
 });

@@ -37,7 +37,7 @@ test("a burst goes a second apart, past the log's end, and one whose turn is too
   const result = await run({ r: oneASecond }, FIVE_AT_ONCE);
   expect(result).toMatchObject({ allowed: 4, denied: 1, timeline: { allowed: [4], denied: [1] } });
   expect(textReport(result)).toContain(`
-  Denied 1 of 5 requests (20%), from 1 of 1 clients.
+  Denied 1 of 5 requests (20%), from 1 of 1 client (100%).
   Held 3 of 5 requests (60%), of which 0 were denied after waiting.
   Median delay: 2 s   95th percentile: 3 s   Longest delay: 3 s
 `);
@@ -127,7 +127,7 @@ test.skipIf(noBrowser)("the page shows the delays, also on a narrow screen", asy
   await tidegate(["replay", "--rules", rulesFile({ rules: { r: oneASecond } }), "--html", file, logOf(FIVE_AT_ONCE)]);
   const { page, errors } = await newPage({ viewport: { width: 360, height: 700 } });
   await page.goto(pathToFileURL(file).href);
-  expect(await page.innerText("main")).toMatch(/Held 3 of 5[^]*Median delay\s+2 s[^]*99% of clients never wait\s+5/);
+  expect(await page.innerText("main")).toMatch(/Held 3 of 5[^]*Median delay\s+2 s[^]*never waits[^]*99%\s+5/);
   await expectNoSidewaysScroll(page);
   expect(errors).toEqual([]);
 });

@@ -11,6 +11,7 @@ const SUITES = {
   tomcat: "logins in front of Tomcat",
   java: "logins in front of Tomcat",
   chromium: "the report and the console in a browser",
+  pdftoppm: "the report on paper",
   promtool: "the alert rules and the dashboard's queries",
   openssl: "Redis over TLS",
   curl: "the example service",

@@ -1,0 +1,106 @@
+import { sum, type Timeline } from "./result.js";
+
+const DAY_MS = 86_400_000;
+/** Each is a whole number of the one before, so that steps can be joined. */
+const STEPS_MS = [1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86_400].map((seconds) => seconds * 1000);
+const MOST_STEPS_KEPT = 100_000;
+const MOST_STEPS_SHOWN = 120;
+/** A request is a stray only if it is further than this from the rest. */
+const STRAY_DISTANCE_MS = 3_600_000;
+const FEWEST_TO_HAVE_STRAYS = 5;
+
+interface Step {
+  readonly start: number;
+  allowed: number;
+  denied: number;
+  shadowDenied: number;
+}
+
+const requestsIn = ({ allowed, denied }: Step): number => allowed + denied;
+
+/** Leaves out the hundredth at either end, where it lies further from the rest than the rest is long. */
+function withoutStrays(steps: readonly Step[]): Step[] {
+  const requests = sum(steps.map(requestsIn));
+  const mostStrays = requests < FEWEST_TO_HAVE_STRAYS ? 0 : Math.ceil(requests / 100);
+  const edgeOf = (inwards: readonly Step[]): number => {
+    let passed = 0;
+    return inwards.find((step) => (passed += requestsIn(step)) > mostStrays)!.start;
+  };
+  const [first, last] = [edgeOf(steps), edgeOf([...steps].reverse())];
+  const margin = Math.max(last - first, STRAY_DISTANCE_MS);
+  return steps.filter(({ start }) => start >= first - margin && start <= last + margin);
+}
+
+/** Decisions over time. Only steps with a request are kept, and they grow longer once there are too many. */
+export class Traffic {
+  private stepMs = STEPS_MS[0]!;
+  private steps = new Map<number, Step>();
+
+  /** The counts to add to, until the next call. */
+  stepAt(time: number): Step {
+    const index = Math.floor(time / this.stepMs);
+    let step = this.steps.get(index);
+    if (step) return step;
+    if (this.steps.size >= MOST_STEPS_KEPT && this.stepMs < DAY_MS) {
+      this.lengthenSteps();
+      return this.stepAt(time);
+    }
+    step = { start: index * this.stepMs, allowed: 0, denied: 0, shadowDenied: 0 };
+    this.steps.set(index, step);
+    return step;
+  }
+
+  /** `busiest` is around the step with the most denials, or else requests, if there are finer counts to show. */
+  timelines(): { timeline: Timeline; busiest: Timeline | null; strays: number } {
+    const all = [...this.steps.values()].sort((a, b) => a.start - b.start);
+    const steps = withoutStrays(all);
+    const [first, last] = [steps[0]!.start, steps.at(-1)!.start];
+    const timeline = this.timelineOf(steps, first, last);
+
+    const { start, stepMs, allowed, denied, shadowDenied } = timeline;
+    const counts = [denied, shadowDenied].find((each) => sum(each) > 0) ?? allowed;
+    const top = start + counts.indexOf(Math.max(...counts)) * stepMs;
+    const near = steps.filter((step) => step.start >= top - stepMs / 2 && step.start < top + 1.5 * stepMs);
+    const busiest = this.timelineOf(steps, near[0]!.start, near.at(-1)!.start);
+    return {
+      timeline,
+      busiest: busiest.stepMs < stepMs ? busiest : null,
+      strays: sum(all.map(requestsIn)) - sum(steps.map(requestsIn)),
+    };
+  }
+
+  private timelineOf(steps: readonly Step[], first: number, last: number): Timeline {
+    const stepMs =
+      STEPS_MS.find((length) => length >= this.stepMs && (last - first) / length < MOST_STEPS_SHOWN) ??
+      Math.ceil((last - first) / DAY_MS / MOST_STEPS_SHOWN) * DAY_MS;
+    const start = Math.floor(first / stepMs) * stepMs;
+    const length = Math.floor((last - start) / stepMs) + 1;
+    const series = (name: Exclude<keyof Step, "start">): number[] => {
+      const counts = new Array<number>(length).fill(0);
+      for (const step of steps) {
+        const index = Math.floor((step.start - start) / stepMs);
+        if (index >= 0 && index < length) counts[index]! += step[name];
+      }
+      return counts;
+    };
+    return {
+      start,
+      stepMs,
+      allowed: series("allowed"),
+      denied: series("denied"),
+      shadowDenied: series("shadowDenied"),
+    };
+  }
+
+  private lengthenSteps(): void {
+    const shorter = this.steps;
+    this.stepMs = STEPS_MS.find((length) => length > this.stepMs)!;
+    this.steps = new Map();
+    for (const { start, allowed, denied, shadowDenied } of shorter.values()) {
+      const step = this.stepAt(start);
+      step.allowed += allowed;
+      step.denied += denied;
+      step.shadowDenied += shadowDenied;
+    }
+  }
+}

@@ -1,0 +1,100 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import { replay } from "../../src/replay/replay.ts";
+import { textReport } from "../../src/replay/text-report.ts";
+import { readRules } from "../../src/rules/load/read-rules.ts";
+import { rulesFile, tidegate } from "../support/cli.js";
+import { line, logOf, twice } from "../support/logs.js";
+
+const perHour = (limit, more) => ({ rules: { r: { limit, window: "1h", ...more } } });
+const compare = (before, after, log) =>
+  replay(readRules(after), [logOf(log)], { against: { rules: readRules(before), rulesFile: "old.yaml" } });
+const get = (ip, path, times) => line({ ip, request: `GET ${path} HTTP/1.1` }).repeat(times);
+
+test("the command names who is newly denied, freed, and denied more or less often", async () => {
+  const log = [
+    get("10.0.0.1", "/b", 5),
+    get("10.0.0.2", "/a", 4),
+    get("10.0.0.3", "/a", 3) + get("10.0.0.3", "/b", 6),
+    get("10.0.0.4", "/a", 6) + get("10.0.0.4", "/b", 3),
+    get("10.0.0.5", "/a", 3) + get("10.0.0.5", "/b", 3),
+    get("10.0.0.6", "/a", 1),
+  ];
+  const [before, after] = ["/a", "/b"].map((match) => rulesFile(perHour(2, { match })));
+  const args = ["replay", "--rules", after, "--against", before, logOf(log.join(""))];
+  const one = (client, before, after) => ({
+    clients: 1,
+    requests: Math.abs(after - before),
+    top: [{ client, before, after, rule: "r", key: null }],
+  });
+  expect(JSON.parse((await tidegate([...args, "--json"])).stdout).against).toEqual({
+    rulesFile: before,
+    notSimulated: {},
+    denied: 8,
+    clientsDenied: 4,
+    newlyDenied: one("10.0.0.1", 0, 3),
+    freed: one("10.0.0.2", 2, 0),
+    deniedMore: one("10.0.0.3", 1, 4),
+    deniedLess: one("10.0.0.4", 4, 1),
+  });
+  expect((await tidegate(args)).stdout).toMatch(
+    /^Had .* newly denied 1 client and freed 1,[^]*Newly denied: 1 client, with 3 more denials\n +10.0.0.1 +0 → 3[^]*Freed.*\n +10.0.0.2 +2 → 0/,
+  );
+});
+
+test("a fault in the old file is named", async () => {
+  const args = ["replay", "--rules", rulesFile(twice), "--against", "gone.yaml", logOf(line())];
+  expect(await tidegate(args)).toMatchObject({ code: 1, stderr: expect.stringContaining("gone.yaml") });
+});
+
+test("where the keys differ a client is an address, with the key that denied it", async () => {
+  const agent = (ip, name) => line({ ip, rest: ` "-" "${name}"` });
+  const log = [1, 2, 3].map((n) => agent(`10.0.0.${n}`, "curl/8") + agent("10.0.0.9", `bot/${n}`)).join("");
+  const [byAddress, byAgent] = [perHour(2), perHour(2, { key: "header.user-agent" })];
+  expect((await compare(byAddress, byAgent, log)).against).toMatchObject({
+    newlyDenied: { top: [{ client: "10.0.0.3", key: "curl/8" }] },
+    freed: { top: [{ client: "10.0.0.9", key: null }] },
+  });
+  expect((await compare(byAgent, byAddress, log)).against.freed.top).toMatchObject([{ key: "curl/8" }]);
+});
+
+test.for([
+  [{ trustedProxies: ["private"] }, {}, (n) => ({ ip: "10.0.0.1", rest: ` "-" "-" "203.0.113.${n}"` }), "203.0.113.3"],
+  [{ ipv6Prefix: 64 }, { ipv6Prefix: 48 }, (n) => ({ ip: `2001:db8:0:${n}::1` }), "2001:db8:0:3::/64"],
+])("between %j and %j the finer address is named", async ([fine, coarse, request, client]) => {
+  const log = [1, 2, 3].map((n) => line(request(n))).join("");
+  const [a, b] = [fine, coarse].map((settings) => ({ ...twice, ...settings }));
+  expect((await compare(a, b, log)).against.newlyDenied.top).toMatchObject([{ client }]);
+  expect((await compare(b, a, log)).against.freed.top).toMatchObject([{ client }]);
+});
+
+test("enforcing a shadow rule newly denies, and an old rule that cannot be simulated is named", async () => {
+  const before = { rules: { ...perHour(1, { mode: "shadow" }).rules, b: { key: "body.x", limit: 1, window: "1h" } } };
+  const result = await compare(before, perHour(1), line().repeat(2));
+  expect(result.against).toMatchObject({ denied: 0, newlyDenied: { clients: 1 } });
+  expect(textReport(result)).toMatch(/old rule "b" is not simulated[^]*Freed: nobody/);
+});
+
+test("all are counted, and the thousand greatest changes are named", async () => {
+  const log = Array.from({ length: 1200 }, (_, n) => get(`10.0.${n >> 8}.${n & 255}`, "/", n === 1199 ? 4 : 2));
+  const result = await compare(perHour(9), perHour(1), log.join(""));
+  const { clients, requests, top } = result.against.newlyDenied;
+  expect([clients, requests, top.length, top[0].client]).toEqual([1200, 1202, 1000, "10.0.4.175"]);
+  expect(textReport(result)).toContain("And 1,190 more. --json names the first 1,000.");
+});
+
+test("the groups add up to the difference between two separate replays, also with waits", async () => {
+  const request = fc.record({ ip: fc.nat(40).map((n) => `10.0.0.${n}`), second: fc.nat(60) });
+  const log = fc.sample(request, { numRuns: 900, seed: 1 }).map(line).join("");
+  const before = { rules: { r: { limit: 24, window: "1m" } } };
+  const after = { rules: { r: { algorithm: "token-bucket", limit: 3, window: "5s", wait: "1s" } } };
+  const [old, { denied, clientsDenied, against }] = [
+    await compare(before, before, log),
+    await compare(before, after, log),
+  ];
+  const { newlyDenied, freed, deniedMore, deniedLess } = against;
+  expect(old.against).toMatchObject({ newlyDenied: { clients: 0 }, freed: { clients: 0 }, deniedMore: { clients: 0 } });
+  expect(Math.min(newlyDenied.clients, freed.clients)).toBeGreaterThan(0);
+  expect(old.clientsDenied + newlyDenied.clients - freed.clients).toBe(clientsDenied);
+  expect(old.denied + newlyDenied.requests + deniedMore.requests - freed.requests - deniedLess.requests).toBe(denied);
+});
