@@ -8,7 +8,10 @@ import { shorten } from "../text.js";
 export type LogFlags = Pick<LogOptions, "logFormat" | "logFields">;
 
 export function withLogArguments(command: Command): Command {
-  return command.argument("[logs...]", 'log files, plain or gzip; "-" or none for standard input');
+  return command
+    .argument("[logs...]", 'log files, plain or gzip; "-" or none for standard input')
+    .option("--log-format <format>", "the layout of a text log that is not known, in nginx's variables")
+    .option("--log-fields <fields>", "where a JSON log that is not known has ip, time, method, target and status");
 }
 
 function showProgress(text: string): void {

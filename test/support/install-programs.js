@@ -7,6 +7,7 @@ const SUITES = {
   pgbouncer: "PostgreSQL through PgBouncer",
   nginx: "behind nginx, and its logs",
   caddy: "behind Caddy, and its logs",
+  haproxy: "HAProxy's logs",
   django: "logins in front of Django",
   tomcat: "logins in front of Tomcat",
   java: "logins in front of Tomcat",

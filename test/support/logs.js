@@ -1,3 +1,4 @@
+import { readLogs } from "../../src/replay/logs/read-logs.ts";
 import { replay } from "../../src/replay/replay.ts";
 import { readRules } from "../../src/rules/load/read-rules.ts";
 import { START, tempFile } from "./limiter.js";
@@ -12,3 +13,12 @@ export function line({ ip = "203.0.113.1", second = 0, request = "GET / HTTP/1.1
 }
 
 export const CLEAN = [0, 1, 2, 20].map((second) => line({ second, rest: ' "-" "curl/8"' })).join("");
+
+/** What `readLogs` makes of a file with this content, with its requests as `entries`. */
+export async function readLog(content, { headers = [], ...options } = {}) {
+  const logs = await readLogs([logOf(content)], headers, options);
+  const entries = [];
+  logs.forEach((entry) => entries.push(entry));
+  logs.close();
+  return { ...logs, entries };
+}

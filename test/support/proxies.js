@@ -36,6 +36,15 @@ export async function startCaddy(port, sites) {
   await listening(port, start(pathOf("caddy"), ["run"], { cwd: folder, env }));
 }
 
+/** Runs real HAProxy. What it logs is in the `text` of the result. */
+export async function startHaproxy(port, config) {
+  const file = join(tempFolder(), "haproxy.cfg");
+  writeFileSync(file, `${config}\n`);
+  const haproxy = start(pathOf("haproxy"), ["-db", "-f", file], { env: { TZ: "UTC" } });
+  await listening(port, haproxy);
+  return haproxy;
+}
+
 function withPorts(config, ports) {
   return config.replace(/(?<=listen |:)(80|8080|8079|3000)\b/g, (port) => ports[port]);
 }

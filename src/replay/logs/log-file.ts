@@ -1,39 +1,59 @@
 import { createReadStream } from "node:fs";
-import { pipeline, Readable } from "node:stream";
-import { constants, createGunzip } from "node:zlib";
+import { Input, unpacked } from "./gzip.js";
 
 export const STANDARD_INPUT = "-";
-const MAX_LINE_LENGTH = 131_072;
-/** Stands for a line past the limit, which is not kept in memory. */
-const OVERLONG = "(overlong)";
+export const MAX_LINE_LENGTH = 131_072;
+const SIGNATURE_LENGTH = 512;
 
-async function* bytesOf(file: string): AsyncGenerator<Buffer> {
-  const source = (file === STANDARD_INPUT ? process.stdin : createReadStream(file))[
-    Symbol.asyncIterator
-  ]() as AsyncIterableIterator<Buffer>;
-  const first = await source.next();
-  if (first.done) return;
-  const whole = async function* (): AsyncGenerator<Buffer> {
-    yield first.value;
-    yield* source;
-  };
-  // Rotated logs and pipes have no telling name, so gzip is known by its first bytes. One that is cut off gives what it has.
-  const isGzip = first.value[0] === 0x1f && first.value[1] === 0x8b;
-  yield* isGzip
-    ? pipeline(Readable.from(whole()), createGunzip({ finishFlush: constants.Z_SYNC_FLUSH }), () => undefined)
-    : whole();
-}
+const pipeFrom = (command: string): string => `Pipe it in: ${command} | tidegate …`;
 
-/** The lines of a log, some hundreds at a time. Each byte is one character, so no byte can be invalid. */
-export async function* linesOf(file: string): AsyncGenerator<string[]> {
-  let rest = "";
-  for await (const bytes of bytesOf(file)) {
-    const text = rest + bytes.toString("latin1");
-    // A CR at the very end may be half of a CRLF.
-    const lines = text.includes("\r") ? text.split(/\r\n|\r(?!$)|\n/) : text.split("\n");
-    rest = lines.pop()!;
-    if (rest.length > MAX_LINE_LENGTH) rest = OVERLONG;
-    yield lines;
+/* eslint-disable no-control-regex */
+/** What a file may be other than lines of UTF-8, by its first bytes. */
+const FOREIGN: readonly (readonly [signature: RegExp, name: string, advice: string])[] = [
+  [/^(?:\xff\xfe\0\0|\0\0\xfe\xff)/, "UTF-32", pipeFrom("iconv -f UTF-32 -t UTF-8 FILE")],
+  [/^(?:\xff\xfe|\xfe\xff)/, "UTF-16", pipeFrom("iconv -f UTF-16 -t UTF-8 FILE")],
+  [/^(?:[^\0]\0){8}/, "UTF-16", pipeFrom("iconv -f UTF-16LE -t UTF-8 FILE")],
+  [/^(?:\0[^\0]){8}/, "UTF-16", pipeFrom("iconv -f UTF-16BE -t UTF-8 FILE")],
+  [/^\x28\xb5\x2f\xfd/, "zstd", pipeFrom("zstd -dc FILE")],
+  [/^PK\x03\x04/, "a zip archive", pipeFrom("unzip -p FILE")],
+  [/^BZh\d1AY/, "bzip2", pipeFrom("bzip2 -dc FILE")],
+  [/^\xfd7zXZ/, "xz", pipeFrom("xz -dc FILE")],
+  [/^\x04\x22\x4d\x18/, "LZ4", pipeFrom("lz4 -dc FILE")],
+  [/^7z\xbc\xaf/, "a 7-Zip archive", pipeFrom("7z x -so FILE")],
+  [/^\x1f\x8b/, "gzip within gzip", pipeFrom("gzip -dc FILE")],
+  [/^.{256}\0ustar/s, "a tar archive", pipeFrom("tar -xOf FILE")],
+  [/^LPKSHHRH/, "a systemd journal", pipeFrom("journalctl --file FILE -o short-iso-precise")],
+  [/^PAR1/, "Parquet", "Export it as JSON, one request on each line."],
+];
+/* eslint-enable no-control-regex */
+
+/**
+ * The lines of a log, some hundreds at a time. Each byte is one character, so no byte can be invalid.
+ * A line past the limit is given only in part, but still past it.
+ */
+export async function* linesOf(file: string, onCutOff: () => void): AsyncGenerator<string[]> {
+  const stream = file === STANDARD_INPUT ? process.stdin : createReadStream(file);
+  try {
+    const input = new Input(unpacked(new Input(stream[Symbol.asyncIterator]()), onCutOff));
+    await input.has(SIGNATURE_LENGTH);
+    const start = input.ahead.toString("latin1", 0, SIGNATURE_LENGTH);
+    const foreign = FOREIGN.find(([signature]) => signature.test(start));
+    if (foreign) throw new Error(`it is ${foreign[1]}, and logs must be UTF-8, plain or gzip. ${foreign[2]}`);
+    let rest = "";
+    let wasCr = false;
+    for await (const bytes of input.rest()) {
+      // A CRLF may be cut in two.
+      const text: string = bytes.toString("latin1", wasCr && bytes[0] === 0x0a ? 1 : 0);
+      wasCr = text.endsWith("\r");
+      const lines = text.includes("\r") ? text.split(/\r\n?|\n/) : text.split("\n");
+      lines[0] = rest.length > MAX_LINE_LENGTH ? rest : rest + lines[0]!;
+      // Rotation by copy and truncation leaves a hole of any length before a good line.
+      // eslint-disable-next-line no-control-regex
+      rest = lines.pop()!.replace(/^\0+/, "");
+      yield lines;
+    }
+    if (rest !== "") yield [rest];
+  } finally {
+    if (stream !== process.stdin) stream.destroy();
   }
-  if (rest !== "") yield [rest.replace(/\r$/, "")];
 }

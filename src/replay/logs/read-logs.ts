@@ -1,10 +1,17 @@
 import { messageOf } from "../../errors.js";
 import { printable } from "../../text.js";
 import { count } from "../result.js";
+import { Calendar } from "./calendar.js";
+import { EntryMaker } from "./entry-maker.js";
 import type { LogEntry } from "./entry.js";
+import { FileReader } from "./file-reader.js";
+import { formatsFor } from "./formats/table.js";
 import { linesOf, STANDARD_INPUT } from "./log-file.js";
-import { KNOWN_FORMATS, LineParser } from "./log-line.js";
+import { REASONS } from "./reasons.js";
+import { sampleOf } from "./sample.js";
 import { TimeSorter } from "./time-sorter.js";
+import { knownFormats } from "./unread-lines.js";
+import { judge } from "./verdict.js";
 
 const SKIPPED_LINES_SHOWN = 5;
 export const PROGRESS_EVERY = 100_000;
@@ -54,71 +61,103 @@ export interface Logs {
   close(): void;
 }
 
-/** `headerNames` are in lower case. Rejects, with the cause and the fix, if the files hold no requests. */
+/** The skipped lines of all files. */
+class Skips {
+  readonly byReason: Record<string, number> = {};
+  readonly first: SkippedLine[] = [];
+
+  count(summary: FileSummary, reason: string, lines: number): void {
+    summary.skipped += lines;
+    this.byReason[reason] = (this.byReason[reason] ?? 0) + lines;
+  }
+
+  offer(line: SkippedLine): void {
+    if (this.first.length < SKIPPED_LINES_SHOWN || !this.first.some(({ reason }) => reason === line.reason))
+      this.first.push(line);
+  }
+}
+
+/** Resolves to notes on the file. */
+async function readFile(path: string, file: string, reader: FileReader): Promise<string[]> {
+  const notes: string[] = [];
+  try {
+    for await (const lines of linesOf(path, () => notes.push(`${file} is cut off, and was read as far as it goes.`)))
+      for (const line of lines) reader.take(line);
+  } catch (error) {
+    const isDamaged = (error as NodeJS.ErrnoException).code === "Z_DATA_ERROR";
+    const cause = `${isDamaged ? "the gzip is damaged: " : ""}${printable(messageOf(error))}`;
+    throw new Error(`Cannot read ${file}: ${cause}`, { cause: error });
+  }
+  reader.finish();
+  return [...notes, ...judge(file, reader)];
+}
+
+/** `headerNames` are in lower case. Rejects, with the cause and the fix, if too little of a file can be read. */
 export async function readLogs(
   paths: readonly string[],
   headerNames: readonly string[],
-  { onProgress }: LogOptions = {},
+  { logFormat, logFields, onProgress }: LogOptions = {},
 ): Promise<Logs> {
-  const sorter = new TimeSorter();
-  const parser = new LineParser(headerNames);
+  const formats = formatsFor(logFormat, logFields);
+  const [sorter, calendar, skips] = [new TimeSorter(), new Calendar(), new Skips()];
+  const entries = new EntryMaker(headerNames);
   const linesLacking = headerNames.map(() => 0);
-  const [files, firstSkipped, notes]: [FileSummary[], SkippedLine[], string[]] = [[], [], []];
+  const [files, notes]: [FileSummary[], string[]] = [[], []];
   let resolutionMs = 1000;
   try {
-    for (const path of paths) {
+    for (const [index, path] of paths.entries()) {
       const file = path === STANDARD_INPUT ? "standard input" : printable(path);
-      const summary = { file, formats: [], requests: 0, skipped: 0 };
+      const reader: FileReader = new FileReader(formats, entries, (entry, text) => {
+        for (let i = 0; i < entry.headers.length; i++) if (entry.headers[i] === null) linesLacking[i]!++;
+        if (!Number.isInteger(entry.time / 1000)) resolutionMs = 1;
+        calendar.add(entry.time, index, reader.lineNumber, text);
+        sorter.add(entry);
+        if (sorter.count % PROGRESS_EVERY === 0) onProgress?.(`Reading ${file}: ${count(sorter.count)} requests`);
+      });
+      notes.push(...(await readFile(path, file, reader)));
+      const names = reader.formatsFound().map(({ name }) => name);
+      const summary = { file, formats: names, requests: reader.requests, skipped: 0 };
       files.push(summary);
-      let line = 0;
-      const take = (text: string): void => {
-        const entry = parser.parse(text);
-        line++;
-        if (entry) {
-          for (let i = 0; i < entry.headers.length; i++) if (entry.headers[i] === null) linesLacking[i]!++;
-          if (entry.time % 1000 !== 0) resolutionMs = 1;
-          sorter.add(entry);
-          summary.requests++;
-          if (sorter.count % PROGRESS_EVERY === 0) onProgress?.(`Reading ${file}: ${count(sorter.count)} requests`);
-        } else if (/[!-~]/.test(text)) {
-          summary.skipped++;
-          if (firstSkipped.length < SKIPPED_LINES_SHOWN)
-            firstSkipped.push({ file, line, reason: "no request", sample: printable(text.slice(0, 200)) });
-        }
-      };
-      try {
-        for await (const lines of linesOf(path)) lines.forEach(take);
-      } catch (error) {
-        throw new Error(`Cannot read ${file}: ${printable(messageOf(error))}`, { cause: error });
-      }
-      if (summary.requests === 0 && summary.skipped > 0)
-        throw new Error(
-          `No line of ${file} is a request that we can read. The known formats, in UTF-8 or gzip:\n${KNOWN_FORMATS}`,
-        );
-      // Rotation leaves empty files among the others.
-      if (summary.requests === 0) notes.push(`${file} is empty.`);
+      for (const [reason, lines] of reader.skipped) skips.count(summary, reason.text, lines);
+      for (const { line, reason, text } of reader.firstSkips)
+        skips.offer({ file, line, reason: reason.text, sample: sampleOf(text) });
     }
-    if (sorter.count === 0)
-      throw new Error(`The logs are empty. The known formats, in UTF-8 or gzip:\n${KNOWN_FORMATS}`);
+    if (sorter.count === 0) throw new Error(`The logs are empty. ${knownFormats()}`);
   } catch (error) {
     sorter.close();
     throw error;
   }
-  const skipped = files.reduce((sum, each) => sum + each.skipped, 0);
+  const { first, last, strays } = calendar.span();
+  const reason = REASONS.strayTime.text;
+  for (const { file, line, sample, requests } of strays) {
+    files[file]!.requests -= requests;
+    skips.count(files[file]!, reason, requests);
+    skips.offer({ file: files[file]!.file, line, reason, sample });
+  }
+  if (reason in skips.byReason)
+    notes.push(
+      `Requests dated before 1990, or over a year from the rest, are left out: ${count(skips.byReason[reason]!)}.`,
+    );
+  if (entries.times.hasAssumedUtc)
+    notes.push(
+      "Times without a zone are taken as UTC. That matters for calendar rules, and beside logs that have zones.",
+    );
   return {
     files,
-    requests: sorter.count,
-    first: sorter.first,
-    last: sorter.last,
+    requests: files.reduce((sum, each) => sum + each.requests, 0),
+    first,
+    last,
     resolutionMs,
-    skipped,
-    skippedByReason: skipped > 0 ? { "no request": skipped } : {},
-    firstSkipped,
+    skipped: files.reduce((sum, each) => sum + each.skipped, 0),
+    skippedByReason: skips.byReason,
+    firstSkipped: skips.first,
     // A few cut-off lines do not make a header absent from the logs.
     absentHeaders: headerNames.filter((_, i) => linesLacking[i]! > Math.min(sorter.count / 2, 1 + sorter.count / 100)),
     notes,
     forEach: (visit) => {
-      sorter.drain(visit);
+      sorter.drain((entry) => {
+        if (entry.time >= first && entry.time <= last) visit(entry);
+      });
     },
     close: () => {
       sorter.close();

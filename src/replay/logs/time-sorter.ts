@@ -1,20 +1,24 @@
 import { closeSync, mkdtempSync, openSync, readSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { EntryReader, EntryWriter } from "./entry-bytes.js";
 import type { LogEntry } from "./entry.js";
 
-/** Few enough that a run is written out before the collector would have to keep it. */
-const ENTRIES_PER_RUN = 5000;
-const ENTRIES_PER_BLOCK = 200;
-const FIELDS = 8;
+const ENTRIES_PER_RUN = 20_000;
+const MAX_RUN_SIZE = 16_000_000;
+const BLOCK_SIZE = 16_000;
 
-/** A sorted stretch of the input. Only its current block is in memory. */
+interface Block {
+  readonly start: number;
+  readonly length: number;
+}
+
+/** A sorted stretch of the input, as it is merged. Only its current block is in memory. */
 interface Run {
   readonly order: number;
-  readonly blocks: { start: number; length: number }[];
-  /** Each entry starts with the time since the one before. */
-  fields: unknown[];
-  at: number;
+  readonly unread: Block[];
+  block: EntryReader | undefined;
+  /** Of its next entry. */
   time: number;
 }
 
@@ -34,10 +38,12 @@ function placeIn(queue: readonly Run[], run: Run): number {
 /** Sorts any number of entries by time in little memory, through a temporary file. Entries of one time keep their order. */
 export class TimeSorter {
   count = 0;
-  first = Infinity;
-  last = -Infinity;
-  private pending: LogEntry[] = [];
-  private readonly runs: Run[] = [];
+  /** The entries of the next run, with each one's time and offset. */
+  private readonly pending = new EntryWriter();
+  private times: number[] = [];
+  private offsets: number[] = [];
+  private readonly sorted = new EntryWriter();
+  private readonly runs: { first: number; blocks: Block[] }[] = [];
   private readonly file: number;
   private fileSize = 0;
 
@@ -50,9 +56,10 @@ export class TimeSorter {
 
   add(entry: LogEntry): void {
     this.count++;
-    this.first = Math.min(this.first, entry.time);
-    this.last = Math.max(this.last, entry.time);
-    if (this.pending.push(entry) >= this.entriesPerRun) this.spill();
+    this.times.push(entry.time);
+    this.offsets.push(this.pending.length);
+    this.pending.write(entry);
+    if (this.times.length >= this.entriesPerRun || this.pending.length > MAX_RUN_SIZE) this.spill();
   }
 
   /** Merges the runs. */
@@ -60,28 +67,17 @@ export class TimeSorter {
     this.spill();
     // The earliest run is last. Logs are nearly in order, so it mostly stays there.
     const queue = this.runs
-      .map((run) => ({ ...run, blocks: [...run.blocks] }))
+      .map(({ first, blocks }, order): Run => ({ order, unread: [...blocks], block: undefined, time: first }))
       .sort((a, b) => (comesAfter(a, b) ? -1 : 1));
     for (let run = queue.at(-1); run; run = queue.at(-1)) {
-      if (run.fields.length === 0) this.loadBlock(run);
-      const { fields, at } = run;
-      visit({
-        time: run.time,
-        peer: fields[at + 1],
-        method: fields[at + 2],
-        target: fields[at + 3],
-        status: fields[at + 4],
-        headers: fields[at + 5],
-        durationMs: fields[at + 6],
-        bytes: fields[at + 7],
-      } as LogEntry);
-      run.at += FIELDS;
-      if (run.at === fields.length) this.loadBlock(run);
-      if (run.fields.length === 0) {
+      run.block ??= this.nextBlock(run)!;
+      visit(run.block.read());
+      if (run.block.isDone) run.block = this.nextBlock(run);
+      if (!run.block) {
         queue.pop();
         continue;
       }
-      run.time += run.fields[run.at] as number;
+      run.time = run.block.time;
       if (queue.length > 1 && comesAfter(run, queue.at(-2)!)) queue.splice(placeIn(queue, run), 0, queue.pop()!);
     }
   }
@@ -91,35 +87,31 @@ export class TimeSorter {
   }
 
   private spill(): void {
-    const entries = this.pending.sort((a, b) => a.time - b.time);
-    this.pending = [];
-    if (entries.length === 0) return;
-    const run: Run = { order: this.runs.length, blocks: [], fields: [], at: 0, time: entries[0]!.time };
-    let previous = run.time;
-    for (let i = 0; i < entries.length; i += ENTRIES_PER_BLOCK) {
-      const fields: unknown[] = [];
-      for (const { time, peer, method, target, status, headers, durationMs, bytes } of entries.slice(
-        i,
-        i + ENTRIES_PER_BLOCK,
-      )) {
-        fields.push(time - previous, peer, method, target, status, headers, durationMs, bytes);
-        previous = time;
-      }
-      const bytes = Buffer.from(JSON.stringify(fields));
-      writeFileSync(this.file, bytes);
-      run.blocks.push({ start: this.fileSize, length: bytes.length });
-      this.fileSize += bytes.length;
+    const { pending, sorted, times, offsets } = this;
+    if (times.length === 0) return;
+    offsets.push(pending.length);
+    const order = times.map((_, i) => i).sort((a, b) => times[a]! - times[b]!);
+    const blocks: Block[] = [];
+    let blockStart = 0;
+    for (const i of order) {
+      sorted.copy(pending, offsets[i]!, offsets[i + 1]!);
+      if (sorted.length - blockStart < BLOCK_SIZE && sorted.length < pending.length) continue;
+      blocks.push({ start: this.fileSize + blockStart, length: sorted.length - blockStart });
+      blockStart = sorted.length;
     }
-    this.runs.push(run);
+    writeFileSync(this.file, sorted.bytes.subarray(0, sorted.length));
+    this.fileSize += sorted.length;
+    this.runs.push({ first: times[order[0]!]!, blocks });
+    pending.length = sorted.length = 0;
+    this.times = [];
+    this.offsets = [];
   }
 
-  private loadBlock(run: Run): void {
-    const block = run.blocks.shift();
-    run.at = 0;
-    run.fields = [];
-    if (!block) return;
+  private nextBlock(run: Run): EntryReader | undefined {
+    const block = run.unread.shift();
+    if (!block) return undefined;
     const bytes = Buffer.allocUnsafe(block.length);
     readSync(this.file, bytes, 0, block.length, block.start);
-    run.fields = JSON.parse(bytes.toString()) as unknown[];
+    return new EntryReader(bytes);
   }
 }

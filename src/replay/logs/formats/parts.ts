@@ -1,0 +1,83 @@
+import type { Fields } from "../entry-maker.js";
+import { Reason } from "../reasons.js";
+import type { Line } from "../wrappers.js";
+import type { Format } from "./format.js";
+
+// What several formats have in common.
+
+/** The inside of a quoted field, as a group. */
+export const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)"`;
+const ABSOLUTE_URL = /^[a-z][a-z\d]{1,5}:\/\/([^/?]*)(.*)$/s;
+const REQUEST_LINE = /^([^ ]+) +([^ ]+)(?: HTTP\/[\d.]+)?$/;
+
+/** A format with a request on each line that `pattern` matches. */
+export function textFormat(
+  name: string,
+  pattern: RegExp,
+  fieldsOf: (match: RegExpExecArray, line: Line) => Fields | Reason | undefined,
+): Format {
+  return {
+    name,
+    open: ({ entries }) => ({
+      read(line) {
+        const match = pattern.exec(line.text);
+        const fields = match ? fieldsOf(match, line) : undefined;
+        return fields === undefined || fields instanceof Reason ? fields : entries.make(fields);
+      },
+    }),
+  };
+}
+
+export function unescape(text: string): string {
+  if (!text.includes("\\")) return text;
+  return text.replace(/\\(?:x([\da-f]{2})|(["\\]))/gi, (_, hex: string | undefined, char: string) =>
+    hex ? String.fromCharCode(parseInt(hex, 16)) : char,
+  );
+}
+
+/** The target may hold spaces, and the protocol may be missing. */
+export function requestLine(line: string): { method: string; target: string } {
+  const plain = REQUEST_LINE.exec(line);
+  if (plain) return { method: plain[1]!, target: plain[2]! };
+  const protocol = line.lastIndexOf(" HTTP/");
+  const [method = "", ...words] = (protocol < 0 ? line : line.slice(0, protocol)).split(" ").filter(Boolean);
+  // API Gateway's route key names the method again.
+  if (words[0] === method || words[0] === "ANY") words.shift();
+  return { method, target: words.join(" ") };
+}
+
+/** For a logger that writes a whole URL where the client sent a path. */
+export function splitUrl(url: string): { host: string | undefined; target: string } {
+  const [, authority, rest = ""] = ABSOLUTE_URL.exec(url) ?? [];
+  if (authority === undefined) return { host: undefined, target: url };
+  return { host: authority.replace(/:(?:80|443)$/, ""), target: rest.startsWith("/") ? rest : `/${rest}` };
+}
+
+export function withQuery(path: string | undefined, query: string | undefined): string | undefined {
+  if (path === undefined || !query || query === "-" || path.includes("?")) return path;
+  return query.startsWith("?") ? path + query : `${path}?${query}`;
+}
+
+/** For a logger that always adds a port, and so needs no brackets around an IPv6 address. */
+export const withoutPort = (client: string): string => client.replace(/:\d{1,5}$/, "");
+
+/** A size or a duration, times `scale`. Loggers write "-" or -1 for none. */
+export function amount(text: string | undefined, scale = 1): number | null {
+  const value = text ? Number(text) * scale : NaN;
+  return value >= 0 && value < Infinity ? Math.round(value * 1000) / 1000 : null;
+}
+
+export const noHeaders = (): undefined => undefined;
+
+export function headersOf(headers: Record<string, string | undefined>): Fields["header"] {
+  return (name) => (Object.hasOwn(headers, name) ? headers[name] : undefined);
+}
+
+/** Where the quoted field that goes on at `from` ends, or -1. */
+export function closingQuote(text: string, from: number): number {
+  for (let end = text.indexOf('"', from); ; end = text.indexOf('"', end + 1)) {
+    let slashes = 0;
+    while (end - slashes > from && text[end - slashes - 1] === "\\") slashes++;
+    if (slashes % 2 === 0) return end;
+  }
+}
