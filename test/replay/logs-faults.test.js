@@ -64,6 +64,14 @@ describe("a file that is mostly skipped", () => {
     },
   );
 
+  test.for(['{"level":30,"req":{"method":"GE\n', "203.0.113.1 GET /a 200\n"])(
+    "is refused in an application's log for %j",
+    async (other) => {
+      const request = 'Started GET "/" for ::1 at 2027-01-01 00:00:00 +0000\n';
+      await expect(readLog(request + other.repeat(50))).rejects.toThrow(/Only 1 of the 51 lines/);
+    },
+  );
+
   test("is noted when less of it is", async () => {
     expect((await readLog(CLEAN + "junk\n".repeat(3))).notes).toEqual([
       expect.stringMatching(/^3 lines of .* against 4/),
@@ -71,7 +79,10 @@ describe("a file that is mostly skipped", () => {
   });
 
   test.for([
-    ['Started GET "/" for ::1 at 2027-01-01 00:00:00 +0000\nCompleted 200 OK in 1ms\n', "  User Load (1ms) SELECT 1\n"],
+    [
+      'Started GET "/" for ::1 at 2027-01-01 00:00:00 +0000\nCompleted 200 OK in 1ms\n',
+      "  User Load (1ms) DELETE FROM users\n",
+    ],
     [
       '{"time":1798761600000,"req":{"method":"GET","url":"/","remoteAddress":"::1"},"res":{"statusCode":200},"responseTime":1}\n',
       '{"level":30,"msg":"GET /other answered"}\n',

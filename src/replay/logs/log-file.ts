@@ -48,7 +48,6 @@ export async function* linesOf(file: string, onCutOff: () => void): AsyncGenerat
       const lines = text.includes("\r") ? text.split(/\r\n?|\n/) : text.split("\n");
       lines[0] = rest.length > MAX_LINE_LENGTH ? rest : rest + lines[0]!;
       // Rotation by copy and truncation leaves a hole of any length before a good line.
-      // eslint-disable-next-line no-control-regex
       rest = lines.pop()!.replace(/^\0+/, "");
       yield lines;
     }

@@ -42,12 +42,12 @@ export function judge(file: string, reader: FileReader): string[] {
   if (requests === 0 && all.every(([reason]) => reason === REASONS.header)) return [`${file} is empty.`];
   const formats = reader.formatsFound();
   const isAppLog = formats[0]?.isAppLog === true;
-  const unknown = isAppLog ? [] : all.filter(([{ kind }]) => kind === "unknown");
+  const unknown = all.filter(([{ kind }]) => kind === "unknown");
   const lost = [
     ...all.filter(([{ kind }]) => kind === "lost"),
     ...unknown.filter(([reason]) => reason !== REASONS.unknown),
   ];
-  const suspect = reader.isWrapped ? lost : [...new Set([...lost, ...unknown])];
+  const suspect = isAppLog || reader.isWrapped ? lost : [...new Set([...lost, ...unknown])];
   if (requests === 0) {
     const telling = [lost, unknown, all].find((tally) => tally.length > 0)!;
     throw new Error(`No line of ${file} is a request that we can read.\n${explain(reader, commonest(telling))}`);

@@ -4,7 +4,7 @@ import { Reason } from "../reasons.js";
 import type { Line } from "../wrappers.js";
 import type { Format, Reading } from "./format.js";
 import { NGINX } from "./json-servers.js";
-import { closingQuote, unescape } from "./parts.js";
+import { closingQuote, SEEMS_A_REQUEST, unescape } from "./parts.js";
 import { fieldsIn } from "./records.js";
 
 export const LOG_FORMAT_EXAMPLE = `--log-format '$remote_addr [$time_local] "$request" $status'`;
@@ -111,7 +111,7 @@ export function logFormat(spec: string): Format {
           if (reading && !(reading instanceof Reason)) return reading;
           failure ??= reading;
         }
-        return failure ?? (innermost.record ? undefined : mismatch);
+        return failure ?? (SEEMS_A_REQUEST.test(innermost.text) ? mismatch : undefined);
       },
     }),
   };

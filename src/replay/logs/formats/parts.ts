@@ -10,6 +10,9 @@ export const QUOTED = String.raw`"([^"\\]*(?:\\.[^"\\]*)*)"`;
 const ABSOLUTE_URL = /^[a-z][a-z\d]{1,5}:\/\/([^/?]*)(.*)$/s;
 const REQUEST_LINE = /^([^ ]+) +([^ ]+)(?: HTTP\/[\d.]+)?$/;
 
+/** A method that stands as a field or before a target, and not as in SQL. */
+export const SEEMS_A_REQUEST = /\b(?:GET|POST|PUT|PATCH|DELETE|HEAD|OPTIONS)(?:["',;|\t]| +["|]? ?(?:\/|https?:|\w+=))/;
+
 /** A format with a request on each line that `pattern` matches. */
 export function textFormat(
   name: string,

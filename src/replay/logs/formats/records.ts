@@ -46,7 +46,7 @@ export function fieldsIn(record: JsonRecord, layout: Layout): Fields {
   return {
     time: at(layout.time),
     client: at(layout.client),
-    method: line.method?.toUpperCase(),
+    method: line.method?.trim().toUpperCase(),
     target: url?.target,
     status: at(layout.status),
     durationMs: layout.duration
