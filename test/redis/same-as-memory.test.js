@@ -1,9 +1,9 @@
+import { hash } from "node:crypto";
 import fc from "fast-check";
 import { Redis } from "ioredis";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { createLimiter } from "../../src/index.ts";
 import { redisStore } from "../../src/redis.ts";
-import { BATCH_SCRIPT } from "../../src/stores/redis/script.ts";
 import { timelines } from "../support/cases.js";
 import { historiesWithMarks, HISTORY_START, play, windowRules } from "../support/histories.js";
 import { freshPrefix, noRedis, shared } from "../support/redis.js";
@@ -13,13 +13,18 @@ const CLOCK_LINE = "local now = floor(stamp / 1000)";
 describe.skipIf(noRedis)("Lua on the test's clock", () => {
   const server = shared();
 
-  /** The real script, but for the one line that reads the time. The clock is far ahead, so no key expires by itself. */
+  /** The real scripts, but for the one line that reads the time. The clock is far ahead, so no key expires by itself. */
   async function onTestClock(time) {
     const client = new Redis(server.url);
-    expect(BATCH_SCRIPT.source).toContain(CLOCK_LINE);
-    const sha = await client.script("load", BATCH_SCRIPT.source.replace(CLOCK_LINE, "local now = tonumber(ARGV[4])"));
-    const evalsha = client.evalsha.bind(client);
-    client.evalsha = (_, keyCount, args) => evalsha(sha, keyCount, [...args, time.now]);
+    const [evaluate, evalsha] = [client.eval.bind(client), client.evalsha.bind(client)];
+    const changed = new Map();
+    client.eval = (source, keyCount, args) => {
+      const onClock = source.replace(CLOCK_LINE, "local now = tonumber(ARGV[4])");
+      if (source.includes("local function take")) expect(onClock).not.toBe(source);
+      changed.set(hash("sha1", source), hash("sha1", onClock));
+      return evaluate(onClock, keyCount, [...args, time.now]);
+    };
+    client.evalsha = (sha, keyCount, args) => evalsha(changed.get(sha), keyCount, [...args, time.now]);
     const now = vi.spyOn(performance, "now").mockImplementation(() => time.now - HISTORY_START);
     onTestFinished(() => (now.mockRestore(), client.disconnect()));
     // A repeated denial keeps the other rules' figures as they were, so each call here must reach Lua.

@@ -37,7 +37,7 @@ export interface Sighting {
   readonly at: number;
 }
 
-/** Times are whole milliseconds. The Lua twins are in stores/redis/lua/algorithms.lua. */
+/** Times are whole milliseconds. The Lua twins are in stores/redis/lua/algorithms/. */
 export interface Algorithm {
   /** Whole units in use at `now`. The caller empties a usage for which this is 0. */
   used(usage: Usage, timing: Timing, now: number): number;

@@ -6,7 +6,7 @@ import { decodeReply, encodeOperations, Status } from "./batch.js";
 import type { Connection } from "./connection.js";
 import { failureOf } from "./failures.js";
 import type { KeyNames } from "./keys.js";
-import { BATCH_SCRIPT } from "./script.js";
+import { type Script, scriptFor } from "./script.js";
 import { ServerClock } from "./server-clock.js";
 
 /** How long past its deadline Redis remembers that a batch ran: longer if the limiter might send some of it again. */
@@ -24,6 +24,8 @@ export class Courier {
   private readonly serverClock = new ServerClock();
   private readonly idPrefix: string;
   private readonly probeKey: string;
+  /** Since the last probe. The first call of each brings its source, so that none is overtaken while it is sent again. */
+  private readonly scriptsSent = new Set<Script>();
   private batchCount = 0;
 
   constructor(
@@ -64,8 +66,12 @@ export class Courier {
     const leavesId = isProbe || !operations.every(onlyReads);
     const args = [String(deadline), leavesId ? String(forgetAt) : "", encodeOperations(operations, serverNow)];
 
+    if (isProbe) this.scriptsSent.clear();
+    const script = scriptFor(operations);
+    const withSource = !this.scriptsSent.has(script);
+    this.scriptsSent.add(script);
     const sentAt = performance.now();
-    const reply = await this.connection.run(BATCH_SCRIPT, keys, args, isProbe).catch((error: unknown) => {
+    const reply = await this.connection.run(script, keys, args, withSource).catch((error: unknown) => {
       throw failureOf(error, true);
     });
     const [status, serverTime] = [Number(reply[0]), Number(reply[1])];

@@ -1,11 +1,16 @@
 import { hash } from "node:crypto";
-import algorithms from "./lua/algorithms.lua?text";
+import type { AlgorithmName } from "../../budget/algorithms/algorithm.js";
+import { budgetsOf, type Operation } from "../../budget/operation.js";
+import fixedWindow from "./lua/algorithms/fixed-window.lua?text";
+import slidingWindow from "./lua/algorithms/sliding-window.lua?text";
+import tokenBucket from "./lua/algorithms/token-bucket.lua?text";
 import batch from "./lua/batch.lua?text";
 import board from "./lua/board.lua?text";
 import clear from "./lua/clear.lua?text";
 import evictions from "./lua/evictions.lua?text";
 import late from "./lua/late.lua?text";
 import leases from "./lua/leases.lua?text";
+import operations from "./lua/operations.lua?text";
 import settle from "./lua/settle.lua?text";
 import spellings from "./lua/spellings.lua?text";
 import start from "./lua/start.lua?text";
@@ -24,7 +29,52 @@ function script(...parts: string[]): Script {
   return { source, sha: hash("sha1", source) };
 }
 
-export const BATCH_SCRIPT = script(start, algorithms, leases, state, spellings, take, settle, late, batch);
+/** In the order in which they are joined. */
+const PARTS = {
+  start,
+  fixedWindow,
+  slidingWindow,
+  tokenBucket,
+  leases,
+  state,
+  spellings,
+  take,
+  settle,
+  late,
+  operations,
+  batch,
+};
+type Part = keyof typeof PARTS;
+
+const PART_OF_ALGORITHM: Record<AlgorithmName, Part> = {
+  "fixed-window": "fixedWindow",
+  calendar: "fixedWindow",
+  "sliding-window": "slidingWindow",
+  "token-bucket": "tokenBucket",
+  concurrency: "leases",
+};
+const FOR_EVERY_BATCH: readonly Part[] = ["start", "state", "take", "batch"];
+const BEYOND_TAKES: readonly Part[] = ["spellings", "settle", "late", "operations"];
+
+const batchScripts = new Map<string, Script>();
+
+/** A script builds all its functions anew on every call, so a batch gets one with just the parts that it uses. */
+export function scriptFor(batched: readonly Operation[]): Script {
+  const needed = new Set<Part>();
+  for (const operation of batched) {
+    if (operation.kind !== "take") for (const part of BEYOND_TAKES) needed.add(part);
+    for (const budget of budgetsOf(operation)) {
+      needed.add(PART_OF_ALGORITHM[budget.rule.algorithm]);
+      if ("spelling" in budget) needed.add("spellings");
+    }
+  }
+  const name = [...needed].sort().join();
+  const known = batchScripts.get(name);
+  if (known) return known;
+  const parts = (Object.keys(PARTS) as Part[]).filter((part) => needed.has(part) || FOR_EVERY_BATCH.includes(part));
+  return batchScripts.set(name, script(...parts.map((part) => PARTS[part]))).get(name)!;
+}
+
 export const BOARD_SCRIPT = script(board);
 export const CLEAR_SCRIPT = script(clear);
 export const EVICTIONS_SCRIPT = script(evictions);

@@ -2,12 +2,10 @@
 
 local COST, EXPIRY, HOLDER = 1, 2, 3
 
-build["concurrency"] = function()
-  return {
-    used = function(state) return state.amount end,
-    wait_for = function(_, terms) return terms.lease_wait end,
-  }
-end
+algorithms["concurrency"] = {
+  used = function(state) return state.amount end,
+  wait_for = function(_, terms) return terms.lease_wait end,
+}
 
 -- A lease that costs nothing is dropped.
 local function set_lease(state, receipt, cost, expiry, holder)

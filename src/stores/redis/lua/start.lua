@@ -1,4 +1,4 @@
--- A batch of operations, as ../batch.ts encodes them. This file comes first, and batch.lua last.
+-- A batch of operations, as ../batch.ts encodes them. ../script.ts joins this file to the others that a batch needs.
 -- KEYS: the batch's id, then one key for each budget of each operation.
 -- ARGV: the deadline, when the id may be forgotten (empty if the batch only reads), then the terms and the operations as JSON.
 -- Returns a status, the time, a list of notes, then for each budget: a wait, what is used, when more arrives, and a receipt.
@@ -9,7 +9,7 @@ local DONE, LATE, REPEATED = 0, 1, 2
 local NEVER = -1
 local MAX_AMOUNT = 9007199254740991
 
-local KEYS, call = KEYS, redis.call
+local KEYS, call, pack, unpack_struct = KEYS, redis.call, struct.pack, struct.unpack
 local floor, ceil, min, max = math.floor, math.ceil, math.min, math.max
 
 -- Stamps name windows and leases. They start from the server's microseconds, so none is used twice.
@@ -27,3 +27,6 @@ local function new_receipt()
   stamp = stamp + 1
   return stamp
 end
+
+-- By name. Each changes a usage in place, and random histories hold it equal to its twin.
+local algorithms = {}

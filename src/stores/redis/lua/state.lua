@@ -8,7 +8,7 @@ local HEAD, HEAD_BYTES = "<dddd", 32
 local RESET_MARK = 0
 
 local function encode(state)
-  local head, leases, mark = struct.pack(HEAD, state.amount, state.time, state.receipt, state.rate), state.leases, state.mark
+  local head, leases, mark = pack(HEAD, state.amount, state.time, state.receipt, state.rate), state.leases, state.mark
   if mark and not mark.at then
     leases, mark = { [RESET_MARK] = { 0, mark.expiry, mark.stamp } }, nil
     for receipt, lease in pairs(state.leases or {}) do leases[receipt] = lease end
@@ -25,10 +25,10 @@ local function encode(state)
 end
 
 local function decode(value)
-  local state = { amount = 0, time = 0, receipt = 0, rate = 0, unsettled = 0, locked_until = 0 }
-  if not value then return state end
-  state.amount, state.time, state.receipt, state.rate = struct.unpack(HEAD, value)
-  if #value == HEAD_BYTES then return state end
+  local amount, time, receipt, rate = 0, 0, 0, 0
+  if value then amount, time, receipt, rate = unpack_struct(HEAD, value) end
+  local state = { amount = amount, time = time, receipt = receipt, rate = rate, unsettled = 0, locked_until = 0 }
+  if not value or #value == HEAD_BYTES then return state end
   local older, unsettled, locked_until, failures, leases, mark, odd, strikes, paused_until, wanted =
     cmsgpack.unpack(value:sub(HEAD_BYTES + 1))
   state.older, state.unsettled, state.locked_until, state.failures = older, unsettled or 0, locked_until or 0, failures
@@ -73,7 +73,7 @@ local function advance(state, terms)
     table.remove(state.odd, 1)
     if #state.odd == 0 then state.odd = nil end
   end
-  local used = used_of(state, terms)
+  local used = state.amount > 0 and terms.algorithm.used(state, terms) or 0
   if used > 0 then return used end
   if state.amount > 0 or state.unsettled > 0 or state.failures or state.odd then clear_usage(state) end
   if state.locked_until <= now then state.locked_until = 0 end
@@ -92,7 +92,8 @@ local function expiry_of(state, terms)
   if state.paused_until then expiry = max(expiry, state.paused_until) end
   if state.wanted then expiry = max(expiry, state.wanted.expiry) end
   if state.amount == 0 then return expiry end
-  return max(expiry, terms.lease and state.time or terms.algorithm.expires_at(state, terms))
+  local lapses = terms.lease and state.time or terms.algorithm.expires_at(state, terms)
+  return lapses > expiry and lapses or expiry
 end
 
 local function lock_left(state, terms)
@@ -119,8 +120,10 @@ end
 local notes = {}
 local reply, replied, verdicts = { DONE, now, notes }, 3, 0
 
-local function answer(state, terms, wait, receipt, starts_lockout)
-  local used, capacity = used_of(state, terms), terms.capacity or math.huge
+-- `used` may be left out.
+local function answer(state, terms, wait, receipt, starts_lockout, used)
+  local capacity = terms.capacity or math.huge
+  used = used or used_of(state, terms)
   local counted = used < capacity and used or capacity
   local reset = counted > 0 and terms.algorithm.wait_for(state, terms, counted - 1) or 0
   local locked = (state.locked_until > 0 or state.paused_until) and lock_left(state, terms) or 0
@@ -134,8 +137,8 @@ local function answer(state, terms, wait, receipt, starts_lockout)
   replied, verdicts = replied + 4, verdicts + 1
 end
 
--- The states that a batch touches stay decoded until its end. `changed` has the terms of those to write.
-local states, changed = {}, {}
+-- The states that a batch touches stay decoded until its end. One that is to be written has `changed_under`, its terms.
+local states = {}
 
 local function state_at(index)
   local key = KEYS[index]

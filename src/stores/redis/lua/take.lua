@@ -28,32 +28,34 @@ local function admit(state, terms, holder)
   return state.receipt
 end
 
-local waits, waits_behind = {}, {}
+-- By claim, for the take that is running.
+local found, in_use, waits, waits_behind = {}, {}, {}, {}
 
 local function take(operation, claims, first_key)
   local mode = operation.mode
   local charges = mode ~= "lock-only"
   for i = 1, #claims do
     local state, terms = state_at(first_key + i - 1), claims[i]
-    waits[i] = wait_to_fit(state, terms, advance(state, terms))
-    waits_behind[i] = state.wanted and wait_behind_mark(state, terms) or 0
-    if (waits[i] ~= 0 or waits_behind[i] > 0) and not terms.shadow then charges = false end
+    local used = advance(state, terms)
+    local wait, behind = wait_to_fit(state, terms, used), state.wanted and wait_behind_mark(state, terms) or 0
+    found[i], in_use[i], waits[i], waits_behind[i] = state, used, wait, behind
+    if (wait ~= 0 or behind > 0) and not terms.shadow then charges = false end
   end
   for i = 1, #claims do
-    local key, terms, wait = KEYS[first_key + i - 1], claims[i], waits[i]
-    local state = mode == "trial" and decode(encode(states[key])) or states[key]
+    local terms, used, wait = claims[i], in_use[i], waits[i]
+    local state = mode == "trial" and decode(encode(found[i])) or found[i]
     local receipt, starts_lockout, is_marked = 0, false, false
     if wait ~= 0 then
-      local is_at_fault = not state.paused_until or wait == NEVER or used_of(state, terms) + terms.cost > terms.capacity
+      local is_at_fault = not state.paused_until or wait == NEVER or used + terms.cost > terms.capacity
       starts_lockout = mode ~= "charge-only" and not terms.counts_failures and is_at_fault and lock(state, terms, wait)
       is_marked = operation.marks_for and mark(state, terms, operation.marks_for)
       if wait ~= NEVER then wait = max(wait, waits_behind[i]) end
     elseif waits_behind[i] > 0 then
       wait = waits_behind[i]
     elseif charges and terms.cost > 0 then
-      receipt = admit(state, terms, operation.holder)
+      receipt, used = admit(state, terms, operation.holder), used + terms.cost
     end
-    if mode ~= "trial" and (receipt > 0 or starts_lockout or is_marked) then changed[key] = terms end
-    answer(state, terms, wait, receipt, starts_lockout)
+    if mode ~= "trial" and (receipt > 0 or starts_lockout or is_marked) then state.changed_under = terms end
+    answer(state, terms, wait, receipt, starts_lockout, used)
   end
 end

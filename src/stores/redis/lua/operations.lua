@@ -1,0 +1,40 @@
+-- The twin of src/budget/apply.ts, for every operation but a take.
+
+local function reset(operation, state, terms)
+  clear_usage(state)
+  state.locked_until, state.strikes, state.paused_until, state.wanted = 0, nil, nil, nil
+  if not operation.age then return end
+  local at = now - operation.age
+  if terms.lease then
+    state.mark = { expiry = at + terms.lease, stamp = stamp }
+    state.time = max(state.time, state.mark.expiry)
+  else
+    state.mark = { expiry = terms.ends and period_end(terms, now) or at + terms.window, at = at }
+  end
+end
+
+local function lock_by_hand(operation, state, terms)
+  local starts_lockout = operation.duration > lock_left(state, terms)
+  state.paused_until = max(state.paused_until or 0, now + operation.duration)
+  answer(state, terms, 0, 0, starts_lockout)
+end
+
+local function apply(operation, claims, first_key)
+  local kind = operation.kind
+  local state, terms = state_at(first_key), claims[1]
+  advance(state, terms)
+  if kind == "settle" then
+    settle(operation, state, terms)
+  elseif kind == "renew" then
+    renew(operation, state, terms)
+  elseif kind == "lock" then
+    lock_by_hand(operation, state, terms)
+  elseif kind == "backfill" then
+    backfill(operation, state, terms)
+  else
+    answer(state, terms, 0, 0)
+    if kind == "read" then return end
+    reset(operation, state, terms)
+  end
+  state.changed_under = terms
+end
