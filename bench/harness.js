@@ -9,6 +9,9 @@ import { promisify } from "node:util";
 
 export const exec = promisify(execFile);
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+export const CLI = here("../dist/cli.mjs");
+/** A limit that no run reaches. */
+export const OUT_OF_REACH = 1e9;
 
 const folder = mkdtempSync(join(tmpdir(), "tidegate-bench-"));
 const children = new Set();
@@ -44,14 +47,19 @@ export async function start(program, args, ready) {
   return { port: match[1], stop: () => (children.delete(child), child.kill("SIGKILL"), once(child, "exit")) };
 }
 
-export async function startRedis(port) {
+export async function startRedis(port, settings = []) {
   port ??= await freePort();
   const { stop } = await start(
     "redis-server",
-    ["--port", port, "--bind", "127.0.0.1", "--save", ""],
+    ["--port", port, "--bind", "127.0.0.1", "--save", "", ...settings],
     /Ready to accept/,
   );
   return { port, stop, url: `redis://127.0.0.1:${port}` };
+}
+
+export async function withRedis(action) {
+  const redis = await startRedis();
+  return action(redis.url).finally(redis.stop);
 }
 
 export async function worker(name, job) {

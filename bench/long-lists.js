@@ -1,8 +1,9 @@
-// What long lists of addresses and overrides cost a request, and what loading them costs.
+// What long lists of addresses, overrides and rules cost a request, and what loading them costs.
 import { stringify } from "yaml";
+import { costRatio, of } from "./figures.js";
 import { exec, here, interleaved, scratchFile, worker } from "./harness.js";
 
-const rule = { algorithm: "fixed-window", limit: 1e9, window: "1h" };
+const rule = { limit: 1e9, window: "1h" };
 const listOf = (length, item) => Array.from({ length }, (_, i) => item(i));
 const address = (i) => `100.${64 + (i >> 15)}.${(i >> 7) & 255}.${(i & 127) * 2}`;
 const override = (i) => ({ match: { "user.id": `customer-${i}` }, limit: 1e9 + i });
@@ -27,8 +28,7 @@ export async function lists(rounds) {
     };
     const [few, many] = (await interleaved(Object.keys(sizes), rounds, run))("microseconds");
     requests.push(few, many);
-    const title = `${most} ${name}: time against 10`;
-    scores.push({ title, value: many.median / few.median, target: 2, unit: "×", higherWins: false });
+    scores.push(costRatio(`${most.toLocaleString("en-US")} ${name}: time against 10`, many.median / few.median));
 
     const config = configOf(most);
     const texts = {
@@ -41,5 +41,17 @@ export async function lists(rounds) {
   return {
     tables: { "Long lists": { "µs a request": requests }, "Reloading in a 256 MB heap": { "Stall, ms": reloads } },
     scores,
+  };
+}
+
+export async function rules(rounds) {
+  const rows = (
+    await interleaved(["10 rules", "1000 rules"], rounds, (name) =>
+      worker("many-rules", { contender: name, rules: parseInt(name) }),
+    )
+  )("microseconds");
+  return {
+    tables: { "Many rules": { "µs a request": rows } },
+    scores: [costRatio("1,000 rules: time against 10", of(rows, "1000 rules") / of(rows, "10 rules"))],
   };
 }

@@ -1,8 +1,9 @@
 import { installPrograms } from "../scripts/programs.js";
 import { postgresServer } from "../test/support/postgres-server.js";
+import { speedAgainstPeer } from "./figures.js";
 import { freePort, interleaved, worker } from "./harness.js";
 
-const [OURS, PEER] = ["Tidegate, sliding window", "rate-limiter-flexible"];
+const [OURS, PEER] = ["Tidegate", "rate-limiter-flexible"];
 
 /** On a server with default settings, so both wait for the disk before they answer. */
 export async function postgres(rounds) {
@@ -22,7 +23,7 @@ export async function postgres(rounds) {
     const title = "PostgreSQL, 64 in flight: speed against rate-limiter-flexible";
     return {
       tables: { "Through PostgreSQL": { "64 in flight, a second": busy, "1 in flight, a second": single } },
-      scores: [{ title, value: ours / theirs, target: 3, higherWins: true }],
+      scores: [speedAgainstPeer(title, ours / theirs)],
     };
   } finally {
     await server.remove();

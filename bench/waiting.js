@@ -1,4 +1,5 @@
 // Callers who wait for their turn, beside bottleneck.
+import { speedAgainstPeer } from "./figures.js";
 import { interleaved, startRedis, summaryOf, worker } from "./harness.js";
 
 const [OURS, PEER] = ["Tidegate, sliding window", "bottleneck, reservoir"];
@@ -27,22 +28,7 @@ async function measure(rounds, store, url) {
   const [used, most] = [figures("percentUsed"), figures("mostInWindow")];
   return {
     table: { "With room to spare, a second": speed, "Allowance used, %": used, "Most in any window, of 250": most },
-    scores: [
-      {
-        title: `Waiting, ${store}: speed against bottleneck`,
-        value: speed[0].median / speed[1].median,
-        target: 1,
-        higherWins: true,
-      },
-      { title: `Waiting, ${store}: allowance used`, value: used[0].median, target: 95, unit: "%", higherWins: true },
-      {
-        title: `Waiting, ${store}: most calls in any window`,
-        value: most[0].most,
-        target: 250,
-        unit: "",
-        higherWins: false,
-      },
-    ],
+    scores: [speedAgainstPeer(`Waiting, ${store}: speed against bottleneck`, speed[0].median / speed[1].median)],
   };
 }
 

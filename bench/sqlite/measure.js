@@ -1,6 +1,7 @@
 import { existsSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { installLocked } from "../../scripts/install.js";
+import { speedAgainstPeer } from "../figures.js";
 import { interleaved, scratchFile, worker } from "../harness.js";
 
 const PEER = "rate-limiter-flexible, better-sqlite3 in WAL mode";
@@ -26,6 +27,6 @@ export async function sqlite(rounds) {
   const title = "SQLite, 64 in flight: speed against rate-limiter-flexible";
   return {
     tables: { "Through SQLite": { "64 in flight, a second": busy, "1 in flight, a second": single } },
-    scores: [{ title, value: busy[0].median / busy[1].median, target: 2, higherWins: true }],
+    scores: [speedAgainstPeer(title, busy[0].median / busy[1].median)],
   };
 }

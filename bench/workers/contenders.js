@@ -9,34 +9,35 @@ const no = (refusal) => {
   return false;
 };
 
-async function tidegateRules(algorithm, { limit, windowMs }, names, store) {
+/** With no `algorithm` it is the default, the sliding window. Each has a listener, as a real app does. */
+async function tidegateRules({ limit, windowMs, algorithm }, names, options) {
   const { createLimiter } = await import("../../dist/index.mjs");
-  return createLimiter(
-    { rules: Object.fromEntries(names.map((name) => [name, { algorithm, limit, window: `${windowMs}ms` }])) },
-    { store },
-  );
+  const rules = Object.fromEntries(names.map((name) => [name, { algorithm, limit, window: `${windowMs}ms` }]));
+  const limiter = createLimiter({ rules }, options);
+  limiter.on("denied", () => {});
+  return limiter;
 }
 
 const tidegateInMemory = (algorithm) => async (terms) => {
-  const limiter = await tidegateRules(algorithm, terms, ["r"]);
+  const limiter = await tidegateRules({ ...terms, algorithm }, ["r"]);
   return (key) => limiter.consumeSync("r", key).allowed;
 };
 
 export const inMemory = {
-  Tidegate: tidegateInMemory("fixed-window"),
-  "Tidegate, sliding window": tidegateInMemory("sliding-window"),
+  Tidegate: tidegateInMemory(undefined),
+  "Tidegate, fixed window": tidegateInMemory("fixed-window"),
   "Tidegate, token bucket": tidegateInMemory("token-bucket"),
   async "Tidegate, awaited"(terms) {
-    const limiter = await tidegateRules("fixed-window", terms, ["r"]);
+    const limiter = await tidegateRules(terms, ["r"]);
     const judge = ({ allowed }) => allowed;
     return (key) => limiter.consume("r", key).then(judge);
   },
   /** Its worst case: every request of a key comes in a new slot. The real clock is still read, to pay for it. */
-  async "Tidegate, sliding window, a new slot each time"({ limit: passes, keys }) {
-    const { createLimiter } = await import("../../dist/index.mjs");
+  async "Tidegate, a new slot each time"({ limit: passes, keys }) {
     let calls = 0;
-    const clock = () => 0 * performance.now() + 1000 * Math.min(passes, Math.ceil(calls / keys));
-    const limiter = createLimiter({ rules: { r: { limit: Math.min(passes, 10), window: "10s" } } }, { clock });
+    const start = Date.now();
+    const clock = () => 0 * performance.now() + start + 1000 * Math.min(passes, Math.ceil(calls / keys));
+    const limiter = await tidegateRules({ limit: Math.min(passes, 10), windowMs: 10_000 }, ["r"], { clock });
     return (key) => (calls++, limiter.consumeSync("r", key).allowed);
   },
   async hitlimit({ limit, windowMs }) {
@@ -72,7 +73,7 @@ export async function redisClient(url, enableAutoPipelining) {
 
 async function tidegateOnRedis(terms, names) {
   const { redisStore } = await import("../../dist/redis.mjs");
-  const limiter = await tidegateRules("fixed-window", terms, names, redisStore(terms.url, { secret: "a secret" }));
+  const limiter = await tidegateRules(terms, names, { store: redisStore(terms.url, { secret: "a secret" }) });
   const judge = ({ allowed, degraded }) => (degraded ? no(new Error("Degraded.")) : allowed);
   if (names.length === 1) return (key) => limiter.consume(names[0], key).then(judge);
   return (key) => limiter.consume(names.map((rule) => ({ rule, key }))).then(judge);

@@ -5,10 +5,7 @@ import { addressOf, expectAdmitted, finish, job } from "./work.js";
 const CALLS = 1e6;
 /** Route and client pairs. As many with few rules as with many, so that only the number of rules differs. */
 const KEYS = 10_000;
-const rule = (i) => [
-  `rule ${i}`,
-  { match: `GET /api/things${i}/:id`, algorithm: "fixed-window", limit: CALLS / KEYS, window: "1h" },
-];
+const rule = (i) => [`rule ${i}`, { match: `GET /api/things${i}/:id`, limit: CALLS / KEYS, window: "1h" }];
 const guard = rateLimit({ rules: Object.fromEntries(Array.from({ length: job.rules }, (_, i) => rule(i))) });
 const response = { setHeader() {}, end() {} };
 

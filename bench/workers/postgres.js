@@ -1,13 +1,13 @@
 // Decisions a second through PostgreSQL.
 import pg from "pg";
-import { expectAdmitted, finish, job, runnerOf, WINDOW_MS } from "./work.js";
+import { finishWithSpeedOf, job, WINDOW_MS } from "./work.js";
 
-const { contender, url, keys, calls, inFlight } = job;
+const { contender, url, keys, calls } = job;
 const limit = calls / keys;
 const pool = new pg.Pool({ connectionString: url });
 
 const contenders = {
-  async "Tidegate, sliding window"() {
+  async Tidegate() {
     const { createLimiter } = await import("../../dist/index.mjs");
     const { postgresStore } = await import("../../dist/postgres.mjs");
     const store = postgresStore(url, { timeout: 5000 });
@@ -31,13 +31,4 @@ const contenders = {
 };
 
 await pool.query("DROP SCHEMA public CASCADE; CREATE SCHEMA public");
-const ask = await contenders[contender]();
-
-const run = runnerOf(ask, keys, inFlight);
-
-await run(calls / 4, 11);
-const start = performance.now();
-expectAdmitted(await run(calls, 10), calls);
-const perSecond = (calls * 1000) / (performance.now() - start);
-expectAdmitted(await run(100, 10), 0);
-finish({ perSecond });
+await finishWithSpeedOf(await contenders[contender]());

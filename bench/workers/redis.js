@@ -2,14 +2,17 @@
 import { onRedis, redisClient } from "./contenders.js";
 import { expectAdmitted, finish, job, runnerOf, WINDOW_MS } from "./work.js";
 
-const { contender, url, keys, calls, inFlight, limit = calls / keys } = job;
-const admin = await redisClient(url);
-const cpuSeconds = async () =>
-  [...(await admin.info("cpu")).matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)].reduce(
+const { contender, urls, keys, calls, inFlight, limit = calls / keys } = job;
+const [url] = urls;
+const servers = await Promise.all(urls.map((each) => redisClient(each)));
+async function cpuSeconds() {
+  const reports = await Promise.all(servers.map((server) => server.info("cpu")));
+  return [...reports.join().matchAll(/used_cpu_(?:sys|user):([\d.]+)/g)].reduce(
     (sum, [, text]) => sum + Number(text),
     0,
   );
-await admin.flushall();
+}
+await Promise.all(servers.map((server) => server.flushall()));
 const ask = await onRedis[contender]({ limit, windowMs: WINDOW_MS, url });
 
 const run = runnerOf(ask, keys, inFlight);

@@ -8,20 +8,34 @@ const { contender, framework, url, limit, checkedClient } = job;
 let served = 0;
 const answer = (headers) => String((served += Number(headers["x-forwarded-for"] === checkedClient)));
 
+async function storeOfJob() {
+  if (url) return (await import("../../dist/redis.mjs")).redisStore(url, { secret: "a secret" });
+  return job.file && (await import("../../dist/sqlite.mjs")).sqliteStore(job.file);
+}
+
+/** A third each of ranges, API keys and raises. None matches, so each request is still counted. */
+async function intervene(limiter, count) {
+  for (let i = 0; i < count; i++) {
+    const range = { ip: `100.${64 + (i >> 8)}.${i & 255}.0/24` };
+    if (i % 3 === 0) await limiter.raise("default", range, { limit: 2 * limit, for: "1h" });
+    else await limiter.block(i % 3 === 1 ? range : { "header.x-api-key": `key ${i}` }, { for: "1h" });
+  }
+}
+
 async function tidegate(settings) {
-  const [{ createLimiter }, { redisStore }] = await Promise.all([
-    import("../../dist/index.mjs"),
-    import("../../dist/redis.mjs"),
-  ]);
-  const rules = { default: { algorithm: "fixed-window", limit, window: `${WINDOW_MS}ms` } };
-  return createLimiter({ ...settings, rules }, { store: url && redisStore(url, { secret: "a secret" }) });
+  const { createLimiter } = await import("../../dist/index.mjs");
+  const rules = { default: { limit, window: `${WINDOW_MS}ms` } };
+  const limiter = createLimiter({ ...settings, rules }, { store: await storeOfJob(), log: () => {} });
+  if (job.isWatched) (await import("../../dist/admin.mjs")).adminHandler(limiter, { token: crypto.randomUUID() });
+  await intervene(limiter, job.interventions);
+  return limiter;
 }
 
 const peersClient = () => redisClient(url, contender.endsWith("pipelined"));
 
 async function expressApp() {
   const app = express();
-  if (contender === "Tidegate") {
+  if (contender.startsWith("Tidegate")) {
     app.use((await import("../../dist/express.mjs")).rateLimit(await tidegate()));
   } else if (contender !== "no limiter") {
     const store = url && expressRedisStore(await peersClient());
@@ -37,7 +51,7 @@ async function expressApp() {
 
 async function fastifyApp() {
   const app = Fastify({ trustProxy: "loopback" });
-  if (contender === "Tidegate") {
+  if (contender.startsWith("Tidegate")) {
     await app.register((await import("../../dist/fastify.mjs")).rateLimit, {
       limiter: await tidegate({ trustedProxies: ["loopback"] }),
     });

@@ -1,8 +1,8 @@
 // Decisions a second through a SQLite file. Both run in WAL mode, with synchronous=NORMAL.
 import { createRequire } from "node:module";
-import { expectAdmitted, finish, job, runnerOf, WINDOW_MS } from "./work.js";
+import { finishWithSpeedOf, job, WINDOW_MS } from "./work.js";
 
-const { contender, file, keys, calls, inFlight } = job;
+const { contender, file, keys, calls } = job;
 const limit = calls / keys;
 
 async function tidegate() {
@@ -27,13 +27,4 @@ async function flexible() {
   return (key) => limiter.consume(key).then(() => true, refused);
 }
 
-const ask = await (contender === "Tidegate" ? tidegate() : flexible());
-
-const run = runnerOf(ask, keys, inFlight);
-
-await run(calls / 4, 11);
-const start = performance.now();
-expectAdmitted(await run(calls, 10), calls);
-const perSecond = (calls * 1000) / (performance.now() - start);
-expectAdmitted(await run(100, 10), 0);
-finish({ perSecond });
+await finishWithSpeedOf(await (contender === "Tidegate" ? tidegate() : flexible()));

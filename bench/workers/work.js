@@ -28,3 +28,15 @@ export const runnerOf = (ask, keys, inFlight) => async (count, network) => {
   await Promise.all(Array.from({ length: inFlight }, worker));
   return admitted;
 };
+
+/** Warms up, times `job.calls` calls that must all be admitted, and checks that the limit then holds. */
+export async function finishWithSpeedOf(ask) {
+  const { keys, calls, inFlight } = job;
+  const run = runnerOf(ask, keys, inFlight);
+  await run(calls / 4, 11);
+  const start = performance.now();
+  expectAdmitted(await run(calls, 10), calls);
+  const perSecond = (calls * 1000) / (performance.now() - start);
+  expectAdmitted(await run(100, 10), 0);
+  finish({ perSecond });
+}
