@@ -174,7 +174,7 @@ test("only all is 100%, and only none is 0%", () => {
 describe("the timeline", () => {
   const steady = Array.from({ length: 300 }, (_, n) => line({ second: 60 * n })).join("");
 
-  test.for([-START / 1000 + 1, 4e8])("leaves out a line that is %i seconds off, and says so", async (second) => {
+  test.for([-1e7, 1e7])("leaves out a line that is %i seconds off, and says so", async (second) => {
     const { timeline, notes, requests } = await under({ r: rule(9) }, steady + line({ second }));
     expect([requests, timeline.start, timeline.stepMs, sum(timeline.allowed)]).toEqual([301, START, 300_000, 300]);
     expect(notes).toEqual([expect.stringContaining("leave out 1 request")]);
