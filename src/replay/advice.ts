@@ -1,6 +1,7 @@
 import type { Rule } from "../rules/rule.js";
 import { isFinerThan, type LogClock } from "./explanation.js";
-import { type Advice, clientsWithPeakOver, count, counted, type RuleFigures } from "./result.js";
+import { count, counted } from "./figures.js";
+import { type Advice, clientsWithPeakOver, type RuleFigures } from "./result.js";
 
 /** Fewer than this do not show what an ordinary client needs. */
 const FEWEST_CLIENTS = 20;

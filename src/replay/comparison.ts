@@ -3,7 +3,8 @@ import { clientOf } from "../http/request/client-address.js";
 import type { RuleSet } from "../rules/rule.js";
 import { detach, printable } from "../text.js";
 import type { LoggedRequest } from "./logged-request.js";
-import { type ChangedClient, type ChangeGroup, type Changes, sum } from "./result.js";
+import { sum } from "./figures.js";
+import type { ChangedClient, ChangeGroup, Changes } from "./result.js";
 import { shownKey } from "./shown.js";
 import type { Observer } from "./simulation.js";
 

@@ -1,4 +1,5 @@
-import { count, counted, type Findings, portion, type ReplayResult, share } from "./result.js";
+import { count, counted, portion, share } from "./figures.js";
+import type { Findings, ReplayResult } from "./result.js";
 
 /** Past this share of skipped lines, the rest may not stand for the traffic. */
 const MOST_SKIPPED = 0.1;

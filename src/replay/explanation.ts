@@ -4,7 +4,8 @@ import type { Override } from "../rules/overrides.js";
 import type { Rule } from "../rules/rule.js";
 import { printable } from "../text.js";
 import type { Logs } from "./logs/read-logs.js";
-import { clientsWithPeakOver, count, counted, type RuleFigures } from "./result.js";
+import { count, counted } from "./figures.js";
+import { clientsWithPeakOver, type RuleFigures } from "./result.js";
 
 // What a report says of a rule, beside its figures.
 

@@ -3,7 +3,8 @@ import { type Content, type Markup, markup } from "./page/markup.js";
 import { peakChart } from "./page/peak-chart.js";
 import ownStyle from "./page/report.css?text";
 import { timeChart } from "./page/time-chart.js";
-import { type Against, count, type ReplayResult, type RuleResult, share, sum } from "./result.js";
+import { count, share, sum } from "./figures.js";
+import type { Against, ReplayResult, RuleResult } from "./result.js";
 import * as wording from "./wording.js";
 
 const CHANGES_SHOWN = 10;

@@ -5,7 +5,8 @@ import { Comparison } from "./comparison.js";
 import { conclude } from "./conclusion.js";
 import { feedable, headersNeeded } from "./feedable.js";
 import { type LogOptions, type Logs, PROGRESS_EVERY, readLogs } from "./logs/read-logs.js";
-import { count, counted, type Findings, type ReplayResult } from "./result.js";
+import { count, counted } from "./figures.js";
+import type { Findings, ReplayResult } from "./result.js";
 import { Simulation } from "./simulation.js";
 import { Tally } from "./tally.js";
 

@@ -8,13 +8,11 @@ import { CompactMap } from "./compact-map.js";
 import { Delays } from "./delays.js";
 import { Demand } from "./demand.js";
 import { type LogClock, notesOn, termsOf, unitOf } from "./explanation.js";
-import type { LogEntry } from "./logs/entry.js";
-import { type RuleFigures, type RuleResult, sum } from "./result.js";
+import { isRefusal, type LogEntry } from "./logs/entry.js";
+import { sum } from "./figures.js";
+import type { RuleFigures, RuleResult } from "./result.js";
 import { Scores } from "./scores.js";
 import { decoded, shownKey } from "./shown.js";
-
-/** As a scanner gets. A 429 is from an earlier limiter, and says nothing of the request. */
-const isRefusal = (status: number): boolean => status >= 400 && status < 500 && status !== 429;
 
 /** What one rule did over a replay. A client is one value of its key. */
 export class RuleReport {

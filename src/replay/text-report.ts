@@ -1,5 +1,6 @@
 import { printable } from "../text.js";
-import { type Against, count, type ReplayResult, type RuleResult, share } from "./result.js";
+import { count, share } from "./figures.js";
+import type { Against, ReplayResult, RuleResult } from "./result.js";
 import * as wording from "./wording.js";
 
 const ROWS_SHOWN = 5;

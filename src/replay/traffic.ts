@@ -1,4 +1,5 @@
-import { sum, type Timeline } from "./result.js";
+import { sum } from "./figures.js";
+import type { Timeline } from "./result.js";
 
 const DAY_MS = 86_400_000;
 /** Each is a whole number of the one before, so that steps can be joined. */

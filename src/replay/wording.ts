@@ -1,14 +1,5 @@
-import {
-  type Against,
-  type ChangedClient,
-  type ChangeGroup,
-  count,
-  counted,
-  portion,
-  type ReplayResult,
-  type RuleResult,
-  type WaitResult,
-} from "./result.js";
+import { count, counted, portion } from "./figures.js";
+import type { Against, ChangedClient, ChangeGroup, ReplayResult, RuleResult, WaitResult } from "./result.js";
 
 // What the text and the page both say.
 

@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { htmlReport } from "../../src/replay/html-report.ts";
-import { share, sum } from "../../src/replay/result.ts";
+import { share, sum } from "../../src/replay/figures.ts";
 import { textReport } from "../../src/replay/text-report.ts";
 import { Traffic } from "../../src/replay/traffic.ts";
 import { START } from "../support/limiter.js";

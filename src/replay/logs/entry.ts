@@ -12,3 +12,6 @@ export interface LogEntry {
   durationMs: number | null;
   bytes: number | null;
 }
+
+/** As a scanner or a guesser gets. A 429 is from an earlier limiter, and says nothing of the request. */
+export const isRefusal = (status: number): boolean => status >= 400 && status < 500 && status !== 429;

@@ -1,6 +1,6 @@
 import { messageOf } from "../../errors.js";
 import { printable } from "../../text.js";
-import { count } from "../result.js";
+import { count } from "../figures.js";
 import { Calendar } from "./calendar.js";
 import { EntryMaker } from "./entry-maker.js";
 import type { LogEntry } from "./entry.js";

@@ -1,4 +1,4 @@
-import { count } from "../result.js";
+import { count } from "../figures.js";
 import type { FileReader } from "./file-reader.js";
 import { type Reason, REASONS } from "./reasons.js";
 import { sampleOf } from "./sample.js";

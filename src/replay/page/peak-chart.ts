@@ -1,4 +1,5 @@
-import { clientsWithPeakOver, count, type RuleResult } from "../result.js";
+import { count } from "../figures.js";
+import { clientsWithPeakOver, type RuleResult } from "../result.js";
 import { type Content, markup, percent } from "./markup.js";
 
 /** Bands double in width and meet at the limit. The last takes all the rest, so no one client stretches the chart. */

@@ -1,5 +1,6 @@
 import { formatDuration } from "../../rules/duration.js";
-import { count, sum, type Timeline } from "../result.js";
+import { count, sum } from "../figures.js";
+import type { Timeline } from "../result.js";
 import { period, utc } from "../wording.js";
 import { type Content, type Markup, markup, percent } from "./markup.js";
 

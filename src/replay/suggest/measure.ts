@@ -3,6 +3,7 @@ import { type Reading, readingsOf } from "../../rules/readings.js";
 import { matchesRoute, type Route } from "../../rules/route.js";
 import { suffixlessReadings } from "../../rules/suffixes.js";
 import { Unreadable } from "../../rules/unreadable.js";
+import { isRefusal } from "../logs/entry.js";
 import { chooseLimit, type Limit } from "./limit.js";
 import type { Traffic } from "./origin.js";
 import { Peaks } from "./peaks.js";
@@ -61,7 +62,7 @@ export function measure(traffic: Traffic, site: Site, groups: readonly Group[]):
         : group.kind === "files"
           ? isFile
           : isPage;
-      if (applies) peaks.add(client, entry, !group.countsFailures || (status >= 400 && status < 500 && status !== 429));
+      if (applies) peaks.add(client, entry, !group.countsFailures || isRefusal(status));
     }
   });
   return meters.map(({ group, peaks }) => ({ group, oneIn: peaks.oneIn, limits: limitsOf(group, peaks) }));

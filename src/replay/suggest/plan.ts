@@ -1,4 +1,4 @@
-import { count, share } from "../result.js";
+import { count, share } from "../figures.js";
 import type { Route } from "./route-tree.js";
 import type { Site } from "./site.js";
 import { LARGE_BYTES, SLOW_MS } from "./tally.js";

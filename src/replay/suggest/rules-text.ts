@@ -1,5 +1,5 @@
 import { plural } from "../../text.js";
-import { count } from "../result.js";
+import { count, counted } from "../figures.js";
 import { headroomOf } from "./limit.js";
 import type { Measured } from "./measure.js";
 import type { Requests, TrustSetting } from "./origin.js";
@@ -108,7 +108,7 @@ function evidence(rule: Rule, { group, oneIn }: Measured): string {
     usualPeak === undefined
       ? "Too few clients to measure. The limit is the lowest that we suggest."
       : `Usual: ${count(usualPeak)} in ${window.words}. ${isMeasured ? `The limit is ${headroomOf(isGuarded(group))} times that, rounded up` : "The limit is the lowest that we suggest"}.`;
-  const among = `${count(clients)} ${oneIn > 1 ? "sampled " : ""}client${clients === 1 ? "" : "s"}`;
+  const among = counted(clients, oneIn > 1 ? "sampled client" : "client");
   return clientsOver === 0
     ? `${basis} None of ${among} went over.`
     : `${basis} ${count(clientsOver)} of ${among} went over, reaching ${count(highestPeak)}.`;

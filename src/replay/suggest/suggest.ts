@@ -1,6 +1,6 @@
 import { plural } from "../../text.js";
 import { type LogOptions, readLogs } from "../logs/read-logs.js";
-import { count } from "../result.js";
+import { count, counted } from "../figures.js";
 import { measure, type Measured } from "./measure.js";
 import { ENOUGH_CLIENTS, findOrigin, HEADERS, type Requests, type TrustSetting } from "./origin.js";
 import { planGroups } from "./plan.js";
@@ -54,7 +54,7 @@ function settle(measured: readonly Measured[], hasFewClients: boolean): Draft["g
 export function suggestFrom(logs: Requests, { trustedProxies: given, onProgress }: SuggestOptions = {}): Suggestion {
   const spanMs = logs.last - logs.first;
   if (logs.requests < LEAST.requests || spanMs < LEAST.spanMs)
-    throw tooShort(`${count(logs.requests)} request${logs.requests === 1 ? "" : "s"} over ${spanInWords(spanMs)}`);
+    throw tooShort(`${counted(logs.requests, "request")} over ${spanInWords(spanMs)}`);
   onProgress?.("Finding the clients");
   const { trustedProxies, traffic, clients, notes } = findOrigin(logs, given);
   const proxyAdvice = "If those are proxies, log X-Forwarded-For and name them with --trusted-proxies";
