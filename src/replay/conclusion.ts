@@ -1,8 +1,14 @@
 import { count, counted, portion, share } from "./figures.js";
 import type { Findings, ReplayResult } from "./result.js";
 
-/** Past this share of skipped lines, the rest may not stand for the traffic. */
-const MOST_SKIPPED = 0.1;
+/** Past this share of unread lines, the rest may not stand for the traffic. */
+const MOST_UNREAD = 0.1;
+
+/** What may make the figures mislead. */
+interface Doubts {
+  readonly unread: number;
+  readonly countedAgainstProxies: number;
+}
 
 function denialsIn({ requests, clients }: Findings, { denied, clientsDenied }: Findings["shadow"]): string {
   if (denied === 0) return `none of ${counted(requests, "request")}`;
@@ -31,11 +37,14 @@ function findingOf(found: Findings): string {
   );
 }
 
-function adviceOf({ rules, requests, skipped, unlimited }: Findings, countedAgainstProxies: number): string {
+function adviceOf(
+  { rules, requests, skipped, unlimited }: Findings,
+  { unread, countedAgainstProxies }: Doubts,
+): string {
   const all = Object.values(rules).sort((a, b) => b.clientsDenied - a.clientsDenied);
   if (all.length === 0) return 'Try the rules live with "mode: shadow", or log what they read.';
-  if (skipped > MOST_SKIPPED * (requests + skipped))
-    return `Check the skipped lines before you act on this: ${share(skipped, requests + skipped)} of the lines could not be read.`;
+  if (unread > MOST_UNREAD * (requests + unread))
+    return `Check the skipped lines before you act on this: ${share(unread, requests + skipped)} of the lines could not be read.`;
   if (2 * countedAgainstProxies > requests - unlimited)
     return "Do not judge the limits yet: most requests count against a proxy in place of their clients, as a note below explains.";
   // A rule that met no request matters less than one that denies.
@@ -51,6 +60,6 @@ function adviceOf({ rules, requests, skipped, unlimited }: Findings, countedAgai
 }
 
 /** What would have happened, and the one thing to do first. */
-export function conclude(found: Findings, countedAgainstProxies: number): ReplayResult["conclusion"] {
-  return { finding: findingOf(found), advice: adviceOf(found, countedAgainstProxies) };
+export function conclude(found: Findings, doubts: Doubts): ReplayResult["conclusion"] {
+  return { finding: findingOf(found), advice: adviceOf(found, doubts) };
 }

@@ -104,7 +104,8 @@ export async function replay(
         },
       }),
     };
-    return { conclusion: conclude(found, simulation.countedAgainstProxies), ...found };
+    const doubts = { unread: logs.unread, countedAgainstProxies: simulation.countedAgainstProxies };
+    return { conclusion: conclude(found, doubts), ...found };
   } finally {
     logs.close();
   }

@@ -32,7 +32,11 @@ export function unlimitedSummary({ unlimited, requests, exempt }: ReplayResult):
   ];
 }
 
-export function skippedSummary({ skipped, requests, skippedByReason }: ReplayResult): string {
+export function skippedSummary({
+  skipped,
+  requests,
+  skippedByReason,
+}: Pick<ReplayResult, "skipped" | "requests" | "skippedByReason">): string {
   const reasons = Object.entries(skippedByReason).map(([reason, lines]) => `${reason} (${count(lines)})`);
   return `Skipped ${portion(skipped, requests + skipped, "line")}: ${reasons.join("; ")}.`;
 }

@@ -19,6 +19,12 @@ function expectBothToSay(result, ...sentences) {
 }
 
 describe("the conclusion", () => {
+  test("does not take a program's own messages for requests that were lost", async () => {
+    const messages = '{"level":30,"msg":"cache warm"}\n'.repeat(100);
+    const { conclusion, skipped } = await under({ r: rule(9) }, crowd(many(40, 2)) + messages);
+    expect([skipped, conclusion.advice]).toEqual([100, expect.stringMatching(/^Keep "r"/)]);
+  });
+
   test("is a what-if, with the share of addresses across all rules", async () => {
     const rules = { a: rule(3), b: rule(3, { key: ["ip", "path"] }) };
     const log = crowd([...many(38, 2), 50]) + line({ request: "GET /health HTTP/1.1" });

@@ -264,6 +264,17 @@ describe("the command", () => {
     expect(await tidegate(["check", "--strict", rulesFile(result.stdout)])).toMatchObject({ code: 0 });
   });
 
+  test("reads a described layout with its durations, and says why lines were skipped", async () => {
+    const rows = times(
+      1000,
+      (i) => `${START / 1000 + 60 * i}|${i < 9 ? "-" : address(i % 200)}|GET /pdf HTTP/1.1|200|2.5\n`,
+    );
+    const format = "$msec|$remote_addr|$request|$status|$request_time";
+    const { stdout, stderr } = await tidegate(["suggest", "--log-format", format, logOf(rows.join(""))]);
+    expect(parse(stdout).rules.pdf.match).toBe("GET /pdf");
+    expect(stderr).toContain("Skipped 9 of 1,000 lines (0.9%): no client address");
+  });
+
   test("says that a log is too short, and writes nothing", async () => {
     const result = await tidegate(["suggest", logOf(CLEAN)]);
     expect(result).toMatchObject({ code: 1, stdout: "", stderr: expect.stringContaining("too short to judge") });

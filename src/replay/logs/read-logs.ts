@@ -11,7 +11,7 @@ import { REASONS } from "./reasons.js";
 import { sampleOf } from "./sample.js";
 import { TimeSorter } from "./time-sorter.js";
 import { knownFormats } from "./unread-lines.js";
-import { judge } from "./verdict.js";
+import { countUnread, judge } from "./verdict.js";
 
 const SKIPPED_LINES_SHOWN = 5;
 export const PROGRESS_EVERY = 100_000;
@@ -50,6 +50,8 @@ export interface Logs {
   /** The step of the logs' clock: 1000 if all times are whole seconds, and otherwise 1. */
   readonly resolutionMs: number;
   readonly skipped: number;
+  /** Those of the skipped lines that may hold a request. */
+  readonly unread: number;
   readonly skippedByReason: Record<string, number>;
   /** The first few, with one at least for each reason. */
   readonly firstSkipped: SkippedLine[];
@@ -104,6 +106,7 @@ export async function readLogs(
   const linesLacking = headerNames.map(() => 0);
   const [files, notes]: [FileSummary[], string[]] = [[], []];
   let resolutionMs = 1000;
+  let unread = 0;
   try {
     for (const [index, path] of paths.entries()) {
       const file = path === STANDARD_INPUT ? "standard input" : printable(path);
@@ -115,6 +118,7 @@ export async function readLogs(
         if (sorter.count % PROGRESS_EVERY === 0) onProgress?.(`Reading ${file}: ${count(sorter.count)} requests`);
       });
       notes.push(...(await readFile(path, file, reader)));
+      unread += countUnread(reader);
       const names = reader.formatsFound().map(({ name }) => name);
       const summary = { file, formats: names, requests: reader.requests, skipped: 0 };
       files.push(summary);
@@ -131,6 +135,7 @@ export async function readLogs(
   const reason = REASONS.strayTime.text;
   for (const { file, line, sample, requests } of strays) {
     files[file]!.requests -= requests;
+    unread += requests;
     skips.count(files[file]!, reason, requests);
     skips.offer({ file: files[file]!.file, line, reason, sample });
   }
@@ -149,6 +154,7 @@ export async function readLogs(
     last,
     resolutionMs,
     skipped: files.reduce((sum, each) => sum + each.skipped, 0),
+    unread,
     skippedByReason: skips.byReason,
     firstSkipped: skips.first,
     // A few cut-off lines do not make a header absent from the logs.

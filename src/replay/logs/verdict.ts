@@ -34,6 +34,21 @@ function explain(reader: FileReader, reason: Reason): string {
     .join("\n");
 }
 
+/** The skipped lines that hold a request, and those that may. A program's own lines are not among them. */
+function unreadOf(reader: FileReader): { lost: Tally; unknown: Tally; suspect: Tally } {
+  const all = [...reader.skipped];
+  const isAppLog = reader.formatsFound()[0]?.isAppLog === true;
+  const unknown = all.filter(([{ kind }]) => kind === "unknown");
+  const lost = [
+    ...all.filter(([{ kind }]) => kind === "lost"),
+    ...unknown.filter(([reason]) => reason !== REASONS.unknown),
+  ];
+  const suspect = isAppLog || reader.isWrapped ? lost : [...new Set([...lost, ...unknown])];
+  return { lost, unknown, suspect };
+}
+
+export const countUnread = (reader: FileReader): number => total(unreadOf(reader).suspect);
+
 /** Throws if a result from this file would mislead. Otherwise returns what its reader should know. */
 export function judge(file: string, reader: FileReader): string[] {
   const { requests, unanswered } = reader;
@@ -41,13 +56,7 @@ export function judge(file: string, reader: FileReader): string[] {
   // Rotation leaves empty files among the others.
   if (requests === 0 && all.every(([reason]) => reason === REASONS.header)) return [`${file} is empty.`];
   const formats = reader.formatsFound();
-  const isAppLog = formats[0]?.isAppLog === true;
-  const unknown = all.filter(([{ kind }]) => kind === "unknown");
-  const lost = [
-    ...all.filter(([{ kind }]) => kind === "lost"),
-    ...unknown.filter(([reason]) => reason !== REASONS.unknown),
-  ];
-  const suspect = isAppLog || reader.isWrapped ? lost : [...new Set([...lost, ...unknown])];
+  const { lost, unknown, suspect } = unreadOf(reader);
   if (requests === 0) {
     const telling = [lost, unknown, all].find((tally) => tally.length > 0)!;
     throw new Error(`No line of ${file} is a request that we can read.\n${explain(reader, commonest(telling))}`);

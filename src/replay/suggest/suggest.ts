@@ -1,6 +1,7 @@
 import { plural } from "../../text.js";
 import { type LogOptions, readLogs } from "../logs/read-logs.js";
-import { count, counted } from "../figures.js";
+import { counted } from "../figures.js";
+import { skippedSummary } from "../wording.js";
 import { measure, type Measured } from "./measure.js";
 import { ENOUGH_CLIENTS, findOrigin, HEADERS, type Requests, type TrustSetting } from "./origin.js";
 import { planGroups } from "./plan.js";
@@ -83,7 +84,7 @@ export async function suggest(files: readonly string[], options: SuggestOptions 
   const logs = await readLogs(files, HEADERS, options);
   try {
     const { text, notes } = suggestFrom(logs, options);
-    const skipped = `Skipped ${count(logs.skipped)} of the lines, which hold no request. "tidegate replay" shows them.`;
+    const skipped = `${skippedSummary(logs)} "tidegate replay" shows samples.`;
     return { text, notes: [...logs.notes, ...(logs.skipped > 0 ? [skipped] : []), ...notes] };
   } finally {
     logs.close();
