@@ -57,6 +57,11 @@ describe("routes", () => {
     expect(rules.login.match).toBe("POST /auth/login");
   });
 
+  test("a limit that the shorter window set says so", () => {
+    const { text } = suggested([times(100, (i) => burst(15, address(i), "GET /")).flat(), visitors]);
+    expect(text).toMatch(/in an hour\. The limit is twice the one above[^]*default-hour: \{ limit: 100,/);
+  });
+
   test("slow, large and search routes get rules of their own", () => {
     const { rules, text } = suggested([
       visitors,
@@ -248,6 +253,11 @@ describe("proxies", () => {
     expect(suggested([visitors, forger]).trustedProxies).toBeUndefined();
   });
 
+  test("a proxy that --trusted-proxies leaves out is named", () => {
+    const options = { trustedProxies: ["192.168.0.0/16"] };
+    expect(() => suggested([through(() => "10.0.0.5")], options)).toThrow("leaves out 10.0.0.5");
+  });
+
   test("a proxy that names no client is refused, with the fix", () => {
     const log = spread(1000, () => ({ request: "GET /", peer: "172.17.0.1" }));
     expect(() => suggested([log])).toThrow("Have the proxy send X-Forwarded-For");
@@ -273,6 +283,11 @@ describe("the command", () => {
     const { stdout, stderr } = await tidegate(["suggest", "--log-format", format, logOf(rows.join(""))]);
     expect(parse(stdout).rules.pdf.match).toBe("GET /pdf");
     expect(stderr).toContain("Skipped 9 of 1,000 lines (0.9%): no client address");
+  });
+
+  test("knows its own file from a log", async () => {
+    const { text } = suggested([visitors]);
+    expect((await tidegate(["suggest", logOf(text)])).stderr).toContain("It looks like a rules file");
   });
 
   test("says that a log is too short, and writes nothing", async () => {

@@ -42,7 +42,7 @@ const LOOKALIKES: readonly (readonly [RegExp, string])[] = [
     "It may be an IIS or CloudFront log without its #Fields line. If so, put that line back at the top.",
   ],
   [/^<(?:!doctype|html|\?xml)/i, "It looks like HTML or XML. If it is a download, that may have failed."],
-  [/^(?:rules:|# yaml-language-server)/, "It looks like a rules file. Give that with --rules."],
+  [/^(?:rules:|# yaml-language-server|# Suggested from )/, "It looks like a rules file. Give that with --rules."],
   [
     /^"?[\w@. -]+"?(?:[,;\t]"?[\w@. ()-]+"?){2,}$/,
     "It looks like a table with a heading. Describe a row with --log-format, such as '$time_iso8601,$remote_addr,$request_method,$request_uri,$status'.",

@@ -15,7 +15,11 @@ export interface Measured {
   readonly group: Group;
   /** One client in this many was followed. */
   readonly oneIn: number;
-  readonly limits: readonly (Limit & { readonly window: Window })[];
+  readonly limits: readonly (Limit & {
+    readonly window: Window;
+    /** Whether the shorter window raised the floor. */
+    readonly followsShorter: boolean;
+  })[];
 }
 
 function compile(pattern: string): Route {
@@ -31,9 +35,10 @@ const matchesSome = (route: Route, readings: readonly Reading[]): boolean =>
 function limitsOf(group: Group, peaks: Peaks): Measured["limits"] {
   let shorter = 0;
   return group.floors.map(([window, floor], i) => {
+    const followsShorter = 2 * shorter > floor;
     const chosen = chooseLimit(peaks.inWindow(i), Math.max(floor, 2 * shorter), isGuarded(group));
     shorter = chosen.limit;
-    return { window, ...chosen };
+    return { window, followsShorter, ...chosen };
   });
 }
 

@@ -3,7 +3,7 @@ import { parseAddress } from "../../rules/address.js";
 import { readTrust } from "../../rules/load/read-trust.js";
 import type { Trust } from "../../rules/proxies.js";
 import type { Client } from "../../rules/subject.js";
-import { detach, plural } from "../../text.js";
+import { detach, plural, printable } from "../../text.js";
 import type { LogEntry } from "../logs/entry.js";
 import type { Logs } from "../logs/read-logs.js";
 import { isHealthCheck, pathOf } from "./words.js";
@@ -120,6 +120,12 @@ export function findOrigin(logs: Requests, given: TrustSetting | undefined): Ori
     throw new Error(
       `Most requests came through proxies, such as a CDN's, that name the client in X-Forwarded-For. Anyone can send that header, so the logs cannot show which proxies are yours. ${HOW_TO_NAME}`,
     );
+  if (given !== undefined && relayedRequests > ownRequests && own + relays < ENOUGH_CLIENTS) {
+    const [peer] = [...local.relayed.addresses, ...remote.relayed.addresses];
+    notes.push(
+      `--trusted-proxies leaves out ${printable(peer!)}, which names other clients in X-Forwarded-For. If it is your proxy, add it.`,
+    );
+  }
   const locals = local.own.addresses.size;
   if (locals <= MAX_LISTED_PROXIES && local.own.requests > (ownRequests + relayedRequests) / 2) {
     const finding = `Most requests came from ${plural(locals, "private or loopback IP")}, probably your proxy's, and name no client behind it. Have the proxy send X-Forwarded-For and the server log it, or use the proxy's own log.`;

@@ -104,10 +104,11 @@ function scopeOf({ kind, route, countsFailures }: Group, site: Site): string[] {
 
 function evidence(rule: Rule, { group, oneIn }: Measured): string {
   const { usualPeak, isMeasured, window, clients, clientsOver, highestPeak } = rule;
+  const least = rule.followsShorter ? "twice the one above, rounded up" : "the lowest that we suggest";
   const basis =
     usualPeak === undefined
-      ? "Too few clients to measure. The limit is the lowest that we suggest."
-      : `Usual: ${count(usualPeak)} in ${window.words}. ${isMeasured ? `The limit is ${headroomOf(isGuarded(group))} times that, rounded up` : "The limit is the lowest that we suggest"}.`;
+      ? `Too few clients to measure. The limit is ${least}.`
+      : `Usual: ${count(usualPeak)} in ${window.words}. The limit is ${isMeasured ? `${headroomOf(isGuarded(group))} times that, rounded up` : least}.`;
   const among = counted(clients, oneIn > 1 ? "sampled client" : "client");
   return clientsOver === 0
     ? `${basis} None of ${among} went over.`

@@ -59,7 +59,8 @@ export function suggestFrom(logs: Requests, { trustedProxies: given, onProgress 
   onProgress?.("Finding the clients");
   const { trustedProxies, traffic, clients, notes } = findOrigin(logs, given);
   const proxyAdvice = "If those are proxies, log X-Forwarded-For and name them with --trusted-proxies";
-  if (clients < LEAST.clients) throw tooShort(`only ${plural(clients, "client")}. ${proxyAdvice}`);
+  if (clients < LEAST.clients)
+    throw tooShort(`only ${plural(clients, "client")}. ${notes.join(" ").replace(/\.$/, "") || proxyAdvice}`);
   onProgress?.("Finding the routes");
   const site = surveySite(traffic);
   onProgress?.("Measuring the clients");
