@@ -1,6 +1,6 @@
 import type { Rule } from "../rules/rule.js";
 import { isFinerThan, type LogClock } from "./explanation.js";
-import { count, counted } from "./figures.js";
+import { count, counted, inUnit } from "./figures.js";
 import { type Advice, clientsWithPeakOver, type RuleFigures } from "./result.js";
 
 /** Fewer than this do not show what an ordinary client needs. */
@@ -37,7 +37,7 @@ function withoutDenials(name: string, figures: RuleFigures): Advice {
   if (isExceeded && deniedByOthers > 0)
     return keep(`Keep ${name} as it is: it denies nobody, while another rule stops its heaviest clients first.`);
   if (isExceeded || highest === undefined) return keep(`Keep ${name} as it is: it denies nobody in these logs.`);
-  return keep(`Keep ${name} as it is: it denies nobody, and its busiest client needed ${count(highest)} ${unit}.`);
+  return keep(`Keep ${name} as it is: it denies nobody, and its busiest client needed ${inUnit(highest, unit)}.`);
 }
 
 /** What to do about a rule. A limit should fit ordinary clients, so the heaviest are never a reason to raise it. */

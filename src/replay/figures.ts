@@ -18,3 +18,8 @@ export function share(part: number, whole: number): string {
 export function portion(part: number, whole: number, noun: string): string {
   return `${count(part)} of ${counted(whole, noun)} (${share(part, whole)})`;
 }
+
+/** Such as "1 request per 1m". `unit` starts with a plural. */
+export function inUnit(value: number, unit: string): string {
+  return `${count(value)} ${value === 1 ? unit.replace(/((?<=ss)e)?s\b/, "") : unit}`;
+}

@@ -82,6 +82,7 @@ describe("the advice", () => {
     ["one budget", rule(10, { key: [] }), many(30, 1), "review", /all share it/],
     ["a ban", rule(0), many(30, 1), "keep", /ban/],
     ["no match", rule(1, { match: "/x" }), [2], "review", /met no request/],
+    ["a peak of one", rule(10), [1], "keep", /needed 1 request per 1m/],
     ["no denial", rule(10), [2, 7], "keep", /needed 7 requests per 1m/],
     ["a coarse clock", rule(1, { window: "100ms" }), many(30, 5), "review", /milliseconds/],
   ])("on %s", async ([, r, peaks, action, text, status]) => {

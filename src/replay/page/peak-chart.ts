@@ -1,4 +1,4 @@
-import { count } from "../figures.js";
+import { count, inUnit } from "../figures.js";
 import { clientsWithPeakOver, type RuleResult } from "../result.js";
 import { type Content, markup, percent } from "./markup.js";
 
@@ -43,7 +43,7 @@ export function peakChart(rule: RuleResult): Content {
     const width = percent(clients === 0 ? 0 : Math.max(LEAST_BAR_WIDTH, clients / most));
     return markup`<tr><th scope="row">${label}</th><td><svg aria-hidden="true" height="12"><rect class="${isOver ? overKind : "allowed"}" width="${width}" height="12" rx="2"/></svg></td><td>${count(clients)}</td></tr>`;
   };
-  const limit = rule.limit === Infinity ? "No limit" : `The limit: ${count(rule.limit)} ${rule.unit}`;
+  const limit = rule.limit === Infinity ? "No limit" : `The limit: ${inUnit(rule.limit, rule.unit)}`;
   return markup`<figure><figcaption><h3>What clients needed</h3><p class="quiet">A client's peak is the least limit ${rule.waits ? "under which it never waits" : "that would have spared it"}.</p></figcaption>
 <table class="peaks"><thead><tr><th scope="col" colspan="2">Peak, in ${rule.unit}</th><th scope="col">Clients</th></tr></thead>
 <tbody>${bands.filter(({ isOver }) => !isOver).map(row)}<tr class="limit"><td colspan="3"><span>${limit}</span></td></tr>${bands.filter(({ isOver }) => isOver).map(row)}</tbody></table></figure>`;
