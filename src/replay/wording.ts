@@ -1,14 +1,5 @@
-import {
-  type Against,
-  type ChangedClient,
-  type ChangeGroup,
-  count,
-  counted,
-  portion,
-  type ReplayResult,
-  type RuleResult,
-  type WaitResult,
-} from "./result.js";
+import { count, counted, portion } from "./figures.js";
+import type { Against, ChangedClient, ChangeGroup, ReplayResult, RuleResult, WaitResult } from "./result.js";
 
 // What the text and the page both say.
 
@@ -41,7 +32,11 @@ export function unlimitedSummary({ unlimited, requests, exempt }: ReplayResult):
   ];
 }
 
-export function skippedSummary({ skipped, requests, skippedByReason }: ReplayResult): string {
+export function skippedSummary({
+  skipped,
+  requests,
+  skippedByReason,
+}: Pick<ReplayResult, "skipped" | "requests" | "skippedByReason">): string {
   const reasons = Object.entries(skippedByReason).map(([reason, lines]) => `${reason} (${count(lines)})`);
   return `Skipped ${portion(skipped, requests + skipped, "line")}: ${reasons.join("; ")}.`;
 }

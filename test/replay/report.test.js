@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { htmlReport } from "../../src/replay/html-report.ts";
-import { share, sum } from "../../src/replay/result.ts";
+import { share, sum } from "../../src/replay/figures.ts";
 import { textReport } from "../../src/replay/text-report.ts";
 import { Traffic } from "../../src/replay/traffic.ts";
 import { START } from "../support/limiter.js";
@@ -19,6 +19,12 @@ function expectBothToSay(result, ...sentences) {
 }
 
 describe("the conclusion", () => {
+  test("does not take a program's own messages for requests that were lost", async () => {
+    const messages = '{"level":30,"msg":"cache warm"}\n'.repeat(100);
+    const { conclusion, skipped } = await under({ r: rule(9) }, crowd(many(40, 2)) + messages);
+    expect([skipped, conclusion.advice]).toEqual([100, expect.stringMatching(/^Keep "r"/)]);
+  });
+
   test("is a what-if, with the share of addresses across all rules", async () => {
     const rules = { a: rule(3), b: rule(3, { key: ["ip", "path"] }) };
     const log = crowd([...many(38, 2), 50]) + line({ request: "GET /health HTTP/1.1" });
@@ -76,6 +82,7 @@ describe("the advice", () => {
     ["one budget", rule(10, { key: [] }), many(30, 1), "review", /all share it/],
     ["a ban", rule(0), many(30, 1), "keep", /ban/],
     ["no match", rule(1, { match: "/x" }), [2], "review", /met no request/],
+    ["a peak of one", rule(10), [1], "keep", /needed 1 request per 1m/],
     ["no denial", rule(10), [2, 7], "keep", /needed 7 requests per 1m/],
     ["a coarse clock", rule(1, { window: "100ms" }), many(30, 5), "review", /milliseconds/],
   ])("on %s", async ([, r, peaks, action, text, status]) => {
@@ -174,7 +181,7 @@ test("only all is 100%, and only none is 0%", () => {
 describe("the timeline", () => {
   const steady = Array.from({ length: 300 }, (_, n) => line({ second: 60 * n })).join("");
 
-  test.for([-START / 1000 + 1, 4e8])("leaves out a line that is %i seconds off, and says so", async (second) => {
+  test.for([-1e7, 1e7])("leaves out a line that is %i seconds off, and says so", async (second) => {
     const { timeline, notes, requests } = await under({ r: rule(9) }, steady + line({ second }));
     expect([requests, timeline.start, timeline.stepMs, sum(timeline.allowed)]).toEqual([301, START, 300_000, 300]);
     expect(notes).toEqual([expect.stringContaining("leave out 1 request")]);

@@ -3,6 +3,7 @@ import { type Reading, readingsOf } from "../../rules/readings.js";
 import { matchesRoute, type Route } from "../../rules/route.js";
 import { suffixlessReadings } from "../../rules/suffixes.js";
 import { Unreadable } from "../../rules/unreadable.js";
+import { isRefusal } from "../logs/entry.js";
 import { chooseLimit, type Limit } from "./limit.js";
 import type { Traffic } from "./origin.js";
 import { Peaks } from "./peaks.js";
@@ -14,7 +15,11 @@ export interface Measured {
   readonly group: Group;
   /** One client in this many was followed. */
   readonly oneIn: number;
-  readonly limits: readonly (Limit & { readonly window: Window })[];
+  readonly limits: readonly (Limit & {
+    readonly window: Window;
+    /** Whether the shorter window raised the floor. */
+    readonly followsShorter: boolean;
+  })[];
 }
 
 function compile(pattern: string): Route {
@@ -30,9 +35,10 @@ const matchesSome = (route: Route, readings: readonly Reading[]): boolean =>
 function limitsOf(group: Group, peaks: Peaks): Measured["limits"] {
   let shorter = 0;
   return group.floors.map(([window, floor], i) => {
+    const followsShorter = 2 * shorter > floor;
     const chosen = chooseLimit(peaks.inWindow(i), Math.max(floor, 2 * shorter), isGuarded(group));
     shorter = chosen.limit;
-    return { window, ...chosen };
+    return { window, followsShorter, ...chosen };
   });
 }
 
@@ -61,7 +67,7 @@ export function measure(traffic: Traffic, site: Site, groups: readonly Group[]):
         : group.kind === "files"
           ? isFile
           : isPage;
-      if (applies) peaks.add(client, entry, !group.countsFailures || (status >= 400 && status < 500 && status !== 429));
+      if (applies) peaks.add(client, entry, !group.countsFailures || isRefusal(status));
     }
   });
   return meters.map(({ group, peaks }) => ({ group, oneIn: peaks.oneIn, limits: limitsOf(group, peaks) }));

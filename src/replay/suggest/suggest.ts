@@ -1,6 +1,7 @@
 import { plural } from "../../text.js";
 import { type LogOptions, readLogs } from "../logs/read-logs.js";
-import { count } from "../result.js";
+import { counted } from "../figures.js";
+import { skippedSummary } from "../wording.js";
 import { measure, type Measured } from "./measure.js";
 import { ENOUGH_CLIENTS, findOrigin, HEADERS, type Requests, type TrustSetting } from "./origin.js";
 import { planGroups } from "./plan.js";
@@ -54,11 +55,12 @@ function settle(measured: readonly Measured[], hasFewClients: boolean): Draft["g
 export function suggestFrom(logs: Requests, { trustedProxies: given, onProgress }: SuggestOptions = {}): Suggestion {
   const spanMs = logs.last - logs.first;
   if (logs.requests < LEAST.requests || spanMs < LEAST.spanMs)
-    throw tooShort(`${count(logs.requests)} request${logs.requests === 1 ? "" : "s"} over ${spanInWords(spanMs)}`);
+    throw tooShort(`${counted(logs.requests, "request")} over ${spanInWords(spanMs)}`);
   onProgress?.("Finding the clients");
   const { trustedProxies, traffic, clients, notes } = findOrigin(logs, given);
   const proxyAdvice = "If those are proxies, log X-Forwarded-For and name them with --trusted-proxies";
-  if (clients < LEAST.clients) throw tooShort(`only ${plural(clients, "client")}. ${proxyAdvice}`);
+  if (clients < LEAST.clients)
+    throw tooShort(`only ${plural(clients, "client")}. ${notes.join(" ").replace(/\.$/, "") || proxyAdvice}`);
   onProgress?.("Finding the routes");
   const site = surveySite(traffic);
   onProgress?.("Measuring the clients");
@@ -83,7 +85,7 @@ export async function suggest(files: readonly string[], options: SuggestOptions 
   const logs = await readLogs(files, HEADERS, options);
   try {
     const { text, notes } = suggestFrom(logs, options);
-    const skipped = `Skipped ${count(logs.skipped)} of the lines, which hold no request. "tidegate replay" shows them.`;
+    const skipped = `${skippedSummary(logs)} "tidegate replay" shows samples.`;
     return { text, notes: [...logs.notes, ...(logs.skipped > 0 ? [skipped] : []), ...notes] };
   } finally {
     logs.close();
