@@ -4,6 +4,7 @@ import { sum } from "../limiter/fleet/report.js";
 import { signatureOf } from "../limiter/interventions/intervene.js";
 import { noteAction } from "../limiter/interventions/journal.js";
 import { describePart, type ShownPart, shownParts } from "../limiter/key.js";
+import { read, reset } from "../limiter/upkeep.js";
 import type { Rule } from "../rules/rule.js";
 import type { Budget, Findings, InForce, Query, ResetRequest } from "./api.js";
 import { finderByTerm } from "./fleet.js";
@@ -71,10 +72,10 @@ export class Support {
     const cleared = await Promise.all(
       targets.map(async (target) => {
         const before = await this.describe(target, search);
-        const { used } = await engine.read(target.rule, target.digests.key);
+        const { used } = await read(engine, target.rule, target.digests.key);
         if (target.claim) engine.instance.activity.recentKeys.forgetStop(target.claim);
         // In an outage the reset is sent later, and what it will clear there is not known.
-        if (!(await engine.reset(target.rule, target.digests)) && !engine.storeError) return [];
+        if (!(await reset(engine, target.rule, target.digests)) && !engine.storeError) return [];
         const { rule, key, lockedForMs } = before;
         const match = Object.fromEntries(Object.entries(key).map(([name, value]) => [name, value ?? "?"]));
         const amount = `${used} used${lockedForMs > 0 ? " and a lockout" : ""}${engine.storeError ? ", as far as is known in an outage" : ""}`;
@@ -108,7 +109,7 @@ export class Support {
     const facts = factsAbout(target);
     const capacity = facts?.capacity ?? (rule.overrides.length === 0 ? (rule.burst ?? rule.limit) : null);
     const of = typeof capacity === "number" ? capacity : null;
-    const { used, resetMs, lockedForMs, fallback } = await engine.read(rule, digests.key);
+    const { used, resetMs, lockedForMs, fallback } = await read(engine, rule, digests.key);
     // Over its limit, a key gets nothing from the first units that lapse.
     const [over] = claim?.capacity === of && used > of ? await engine.ask([{ ...claim, cost: 0 }], "trial") : [];
     // `allow` and `deny` count nothing, and the fallback knows only the keys that it has seen.

@@ -2,6 +2,7 @@ import { LruMap } from "toad-cache";
 import { idOf } from "../budget/claim.js";
 import type { RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
+import { lock as lockKey } from "../limiter/upkeep.js";
 import { binds } from "../limiter/waiting/waiter.js";
 import { retryAfterMs } from "./retry-after.js";
 
@@ -45,7 +46,7 @@ export class Pauses {
     const lock = async (claim: RuleClaim): Promise<number> => {
       // To be told 0 each time would mean sending without a break.
       const lengthMs = toldMs ? Math.min(toldMs, LONGEST_PAUSE_MS) : this.backOff(idOf(claim), sentAt);
-      await engine.lock(claim, lengthMs);
+      await lockKey(engine, claim, lengthMs);
       return lengthMs;
     };
     return Math.max(...(await Promise.all(toLock.map(lock))));

@@ -7,13 +7,14 @@ import { type CallArguments, givenDuration, readCall, trialOf, turnAtOnce, turnO
 import { type Decision, decisionOf } from "./decision.js";
 import { chooseStore } from "./default-store.js";
 import { Engine } from "./engine.js";
-import { block, interventionsOf, lift, liftAll, raise } from "./interventions/intervene.js";
+import { block, interventionsOf, lift, raise } from "./interventions/intervene.js";
 import { givenTerms, type Term } from "./interventions/terms.js";
 import type { Key, Limiter, LimiterOptions, Reservation } from "./limiter.js";
 import { digestedKey } from "./lockouts.js";
 import { noticeIfMadeAnew } from "./made-anew.js";
 import { reservationOf } from "./reservation.js";
 import type { NamedConfig } from "./rule-name.js";
+import { clear, lock, reset } from "./upkeep.js";
 import type { Turn } from "./waiting/waiter.js";
 
 /** Registered, so that an adapter loaded by `require` knows a limiter made through `import`. */
@@ -68,11 +69,11 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
       const durationMs = givenDuration("lock", duration);
       if (durationMs > MAX_DURATION_MS)
         throw new TidegateError("TG_BAD_OPTION", "lock: A lockout must end. Give it 3660d at most.");
-      if (durationMs > 0) await engine.lock(claim, durationMs);
+      if (durationMs > 0) await lock(engine, claim, durationMs);
     },
     async reset(name: string, key?: Key): Promise<boolean> {
       const claim = givenClaim(engine.ruleSet, name, key, undefined, engine.clock, false);
-      return engine.reset(claim.rule, digestedKey(engine.store, claim.rule, claim.key));
+      return reset(engine, claim.rule, digestedKey(engine.store, claim.rule, claim.key));
     },
     block: async (match, given) => block(engine, termsOf(match), given),
     raise: async (name, match, given) => raise(engine, ruleNamed(engine.ruleSet, name), termsOf(match), given),
@@ -80,8 +81,7 @@ export function limiterFor(ruleSet: RuleSet, options: LimiterOptions, rulesPath?
     lift: async (id, given = {}) => (await lift(engine, id, given)) !== undefined,
     async clear(clearOptions = {}): Promise<void> {
       checkOptionNames("clear", clearOptions, ["force"]);
-      await engine.clear(clearOptions.force === true);
-      await liftAll(engine);
+      await clear(engine, clearOptions.force === true);
     },
     update: (config) => engine.replaceRules(readRules(config)),
     on: (name, listener) => engine.events.on(name, listener),

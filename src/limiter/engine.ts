@@ -1,15 +1,14 @@
-import { uncounted, type Verdict } from "../budget/claim.js";
-import { LEASE_WAIT_MS } from "../budget/leases.js";
+import type { Verdict } from "../budget/claim.js";
 import type { Settle, Take, Time } from "../budget/operation.js";
 import { TidegateError } from "../errors.js";
 import { describeProblem } from "../rules/load/problems.js";
 import type { Rule, RuleSet } from "../rules/rule.js";
 import { andThen, type Eventually } from "../runtime.js";
-import { type Clock, type Host, type HostedStore, type StoreEvents } from "../stores/hosted.js";
+import type { Clock, Host, HostedStore, StoreEvents } from "../stores/hosted.js";
 import { printable } from "../text.js";
 import type { RuleClaim } from "./claims.js";
 import { createClock } from "./clock.js";
-import { Emitter, type LimiterEvents, type ReloadEvent } from "./events.js";
+import { changesBetween, Emitter, type LimiterEvents, type ReloadEvent } from "./events.js";
 import { Instance } from "./fleet/instance.js";
 import type { Member } from "./fleet/member.js";
 import type { Caller } from "./fleet/traffic.js";
@@ -18,40 +17,12 @@ import { denialBy } from "./interventions/denial.js";
 import { InForce } from "./interventions/in-force.js";
 import type { KnownIntervention } from "./interventions/intervention.js";
 import type { LimiterOptions } from "./limiter.js";
-import { type DigestedKey, removeLockoutsOf } from "./lockouts.js";
 import type { Ending } from "./outcome.js";
 import { Reporter } from "./reporter.js";
 import type { StoreReason } from "./store-reason.js";
-import { storedClaim, storedClaims } from "./stored-claim.js";
+import { isLimited, storedClaim, storedClaims, verdictsOn } from "./stored-claim.js";
 import type { Turn } from "./waiting/waiter.js";
 import { WaitingRoom } from "./waiting/waiting-room.js";
-
-const UNLIMITED = uncounted(Infinity);
-
-const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
-const countsFailures = (claim: RuleClaim): boolean => claim.rule.countsFailures;
-
-/** Under `count: failures` most charges in flight are given back, and soon. */
-function advised({ rule }: RuleClaim, verdict: Verdict): Verdict {
-  const isSoonLifted = rule.countsFailures && verdict.liftable && verdict.retryAfterMs > LEASE_WAIT_MS;
-  return isSoonLifted ? { ...verdict, retryAfterMs: Math.max(LEASE_WAIT_MS, verdict.lockedForMs) } : verdict;
-}
-
-/** With a verdict for each unlimited claim too. */
-function adjusted(claims: readonly RuleClaim[], stored: readonly Verdict[]): Verdict[] {
-  let next = 0;
-  return claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
-}
-
-function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
-  const changes: ReloadEvent = { added: [], removed: [], restarted: [], kept: [] };
-  for (const { name, id } of after.rules) {
-    const old = before.byName.get(name);
-    changes[old ? (old.id === id ? "kept" : "restarted") : "added"].push(name);
-  }
-  changes.removed = before.rules.map(({ name }) => name).filter((name) => !after.byName.has(name));
-  return changes;
-}
 
 /** The rules in force and their store: what the public limiter and the HTTP layer share. */
 export class Engine implements Host, Member {
@@ -208,44 +179,6 @@ export class Engine implements Host, Member {
     });
   }
 
-  async lock(claim: RuleClaim, durationMs: number): Promise<void> {
-    if (this.instance.loading) await this.instance.loading;
-    this.checkOpen();
-    const budget = { rule: claim.rule.stored, key: this.store.digest(claim.key) };
-    const [verdict] = await this.store.run({ kind: "lock", budget, durationMs }, this.time());
-    this.reporter.lockout(claim, verdict!);
-    this.waiting.wake(claim);
-  }
-
-  /** How a key stands, under no limit. `digest` is the store's form of the key. */
-  async read(rule: Rule, digest: string): Promise<Verdict> {
-    return this.look("read", rule, digest);
-  }
-
-  /** Gives whether the key had any usage or lockout. */
-  async reset(rule: Rule, key: DigestedKey): Promise<boolean> {
-    if (this.instance.loading) await this.instance.loading;
-    const { used, lockedForMs } = await this.look("reset", rule, key.key);
-    this.waiting.wakeWhere((claim) => claim.rule.id === rule.id && this.store.digest(claim.key) === key.key);
-    if (lockedForMs > 0 || rule.lockoutMs > 0) await this.reporter.lockoutLifted(key);
-    return used + lockedForMs > 0;
-  }
-
-  async clear(force: boolean): Promise<void> {
-    if (this.instance.loading) await this.instance.loading;
-    this.checkOpen();
-    const { store } = this;
-    const { rules } = this.ruleSet;
-    await store.clear(
-      rules.map(({ stored }) => stored),
-      force,
-    );
-    this.instance.activity.traffic.forget();
-    this.waiting.wakeWhere(() => true);
-    const ruleIds = new Set(rules.map(({ id }) => store.digest(id)));
-    if (store.board) await removeLockoutsOf(store.board, ruleIds, this.time());
-  }
-
   replaceRules(ruleSet: RuleSet): ReloadEvent {
     this.checkOpen();
     const changes = changesBetween(this.ruleSet, ruleSet);
@@ -279,15 +212,13 @@ export class Engine implements Host, Member {
     for (const warning of this.ruleSet.warnings) this.warn(`In the rules, ${describeProblem(warning)}`);
   }
 
-  /** Unlimited claims are left out. */
   private takeFor(claims: readonly RuleClaim[], mode: Take["mode"], marks: boolean): Take {
     this.checkOpen();
     if (this.onFirstClaim && claims[0]) {
       this.onFirstClaim(claims[0]);
       this.onFirstClaim = undefined;
     }
-    const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
-    return { kind: "take", claims: storedClaims(limited, this.store), mode, marks };
+    return { kind: "take", claims: storedClaims(claims, this.store), mode, marks };
   }
 
   private run(take: Take): Eventually<readonly Verdict[]> {
@@ -299,17 +230,9 @@ export class Engine implements Host, Member {
     return { claims, verdicts: this.reporter.decided(claims, this.verdictsFor(claims, stored, askedAt)) };
   }
 
-  /** A verdict for each claim, from the store's on those that are limited. */
   private verdictsFor(claims: readonly RuleClaim[], stored: readonly Verdict[], askedAt?: number): readonly Verdict[] {
-    const verdicts =
-      stored.length === claims.length && !claims.some(countsFailures) ? stored : adjusted(claims, stored);
+    const verdicts = verdictsOn(claims, stored);
     if (askedAt !== undefined && claims.length > 0) this.reporter.storeAnswered(verdicts, performance.now() - askedAt);
     return verdicts;
-  }
-
-  private look(kind: "read" | "reset", rule: Rule, digest: string): Eventually<Verdict> {
-    this.checkOpen();
-    const verdicts = this.store.run({ kind, budget: { rule: rule.stored, key: digest } }, this.time());
-    return andThen(verdicts, ([verdict]) => verdict!);
   }
 }

@@ -1,5 +1,6 @@
 import { messageOf, TidegateError } from "../errors.js";
 import { show, suggest } from "../rules/load/problems.js";
+import type { RuleSet } from "../rules/rule.js";
 import type { StoreEvents } from "../stores/hosted.js";
 import { printable } from "../text.js";
 
@@ -33,6 +34,16 @@ export interface ReloadEvent {
   removed: string[];
   restarted: string[];
   kept: string[];
+}
+
+export function changesBetween(before: RuleSet, after: RuleSet): ReloadEvent {
+  const changes: ReloadEvent = { added: [], removed: [], restarted: [], kept: [] };
+  for (const { name, id } of after.rules) {
+    const old = before.byName.get(name);
+    changes[old ? (old.id === id ? "kept" : "restarted") : "added"].push(name);
+  }
+  changes.removed = before.rules.map(({ name }) => name).filter((name) => !after.byName.has(name));
+  return changes;
 }
 
 export interface LimiterEvents extends StoreEvents {

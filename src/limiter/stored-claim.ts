@@ -1,4 +1,5 @@
-import type { Claim } from "../budget/claim.js";
+import { type Claim, uncounted, type Verdict } from "../budget/claim.js";
+import { LEASE_WAIT_MS } from "../budget/leases.js";
 import { hashOf } from "../stores/memory/hash.js";
 import type { HostedStore } from "../stores/hosted.js";
 import type { RuleClaim } from "./claims.js";
@@ -6,6 +7,10 @@ import type { RuleClaim } from "./claims.js";
 // A store gets plain data: a rule without its matchers, and a key in the store's own form.
 
 const SPELLING_LENGTH = 11;
+const UNLIMITED = uncounted(Infinity);
+
+export const isLimited = (claim: RuleClaim): boolean => claim.limit !== Infinity;
+const countsFailures = (claim: RuleClaim): boolean => claim.rule.countsFailures;
 
 /** Short, and never the text itself. */
 function storedSpelling(spelling: string, store: HostedStore): string {
@@ -21,8 +26,26 @@ export function storedClaim(
   return spelling === undefined ? claim : { ...claim, spelling: storedSpelling(spelling, store) };
 }
 
+/** Unlimited claims are left out. */
 export function storedClaims(claims: readonly RuleClaim[], store: HostedStore): Claim[] {
-  const stored = new Array<Claim>(claims.length);
-  for (let i = 0; i < claims.length; i++) stored[i] = storedClaim(claims[i]!, store);
+  const limited = claims.every(isLimited) ? claims : claims.filter(isLimited);
+  const stored = new Array<Claim>(limited.length);
+  for (let i = 0; i < limited.length; i++) stored[i] = storedClaim(limited[i]!, store);
   return stored;
+}
+
+/** Under `count: failures` most charges in flight are given back, and soon. */
+function advised({ rule }: RuleClaim, verdict: Verdict): Verdict {
+  const isSoonLifted = rule.countsFailures && verdict.liftable && verdict.retryAfterMs > LEASE_WAIT_MS;
+  return isSoonLifted ? { ...verdict, retryAfterMs: Math.max(LEASE_WAIT_MS, verdict.lockedForMs) } : verdict;
+}
+
+/** A verdict for each claim, from the store's on those that it got. */
+export function verdictsOn(claims: readonly RuleClaim[], stored: readonly Verdict[]): readonly Verdict[] {
+  return stored.length === claims.length && !claims.some(countsFailures) ? stored : adjusted(claims, stored);
+}
+
+function adjusted(claims: readonly RuleClaim[], stored: readonly Verdict[]): Verdict[] {
+  let next = 0;
+  return claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
 }
