@@ -23,5 +23,11 @@ export function digesterOf({ secret }: SharedStoreOptions): (text: string) => st
   if (secret !== undefined && (typeof secret !== "string" || secret === ""))
     throw new TidegateError("TG_BAD_OPTION", '"secret" must be text that is not empty.');
   const salt = secret === undefined ? "" : hash("sha256", secret, "base64url");
-  return (text) => hash("sha256", salt + text, "base64url").slice(0, DIGEST_LENGTH);
+  // The rules of one request often have the same key.
+  let last = { text: "", digest: "" };
+  return (text) => {
+    if (text !== last.text || last.digest === "")
+      last = { text, digest: hash("sha256", salt + text, "base64url").slice(0, DIGEST_LENGTH) };
+    return last.digest;
+  };
 }
