@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { readFileSync } from "node:fs";
 import Ajv from "ajv";
 import { afterEach, describe, expect, test, vi } from "vitest";
 import { parse } from "yaml";
@@ -8,6 +8,7 @@ import { memoryStore } from "../../src/index.ts";
 import { jsonSchema } from "../../src/rules/load/json-schema.ts";
 import { likelyMistakes } from "../../src/rules/load/likely-mistakes.ts";
 import { parseRulesFile } from "../../src/rules/load/rules-file.ts";
+import { codeBlocks, readPages } from "../support/doc-examples.js";
 import { tempFile } from "../support/limiter.js";
 import { noRelease, releasePath } from "../support/release.js";
 
@@ -221,16 +222,17 @@ test.for([
   expect(messageOf(text)).toContain("too many values");
 });
 
-test.skipIf(noRelease)("every rules file of the release's docs and example loads", { timeout: 120_000 }, async () => {
-  const root = await releasePath();
-  const pages = ["README.md", "README.zh-CN.md", ...readdirSync(`${root}/docs`).map((name) => `docs/${name}`)];
-  const files = pages
-    .filter((page) => page.endsWith(".md"))
-    .flatMap((page) =>
-      [...readFileSync(`${root}/${page}`, "utf8").matchAll(/```yaml\n([^]*?)```/g)].map(([, text]) => text),
-    )
-    .filter((text) => /^rules:/m.test(text));
-  expect(files.length).toBeGreaterThan(5);
-  for (const text of [...files, readFileSync(`${root}/examples/service/tidegate.yaml`, "utf8")])
-    expect(load(text).warnings, text).toEqual([]);
-});
+test.skipIf(noRelease)(
+  "every rules file of the release's docs and example loads with no warning",
+  { timeout: 120_000 },
+  async () => {
+    const root = await releasePath();
+    const files = Object.values(readPages(root))
+      .flatMap(codeBlocks)
+      .filter(({ language }) => language === "yaml")
+      .map(({ source }) => source);
+    expect(files.length).toBeGreaterThan(5);
+    for (const text of [...files, readFileSync(`${root}/examples/service/tidegate.yaml`, "utf8")])
+      expect(load(text).warnings, text).toEqual([]);
+  },
+);

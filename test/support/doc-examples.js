@@ -1,0 +1,68 @@
+import { mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, expect, test } from "vitest";
+import { parseRulesFile } from "../../src/rules/load/rules-file.ts";
+import { noPostgres, startPostgres } from "./postgres.js";
+import { output, ROOT } from "./process.js";
+import { noRedis, startRedis } from "./redis.js";
+
+/** The text of the READMEs and of each page in docs/, by its path under `root`. */
+export function readPages(root) {
+  const docs = readdirSync(join(root, "docs")).filter((name) => name.endsWith(".md"));
+  const paths = ["README.md", "README.zh-CN.md", ...docs.map((name) => `docs/${name}`)];
+  return Object.fromEntries(paths.map((path) => [path, readFileSync(join(root, path), "utf8")]));
+}
+
+export const codeBlocks = (text) =>
+  [...text.matchAll(/^```(\w*)\n([^]*?)^```/gm)].map(([, language, source]) => ({ language, source }));
+
+/** A folder with the README's rules file. It is inside the package, so that examples can import that by name. */
+function makeFolder(readme) {
+  mkdirSync(join(ROOT, ".scratch"), { recursive: true });
+  const cwd = mkdtempSync(join(ROOT, ".scratch", "docs-"));
+  writeFileSync(join(cwd, "tidegate.yaml"), codeBlocks(readme).find(({ language }) => language === "yaml").source);
+  afterAll(() => rmSync(cwd, { recursive: true }));
+  return cwd;
+}
+
+const RUNNERS = {
+  async yaml(source) {
+    expect(parseRulesFile(source, "tidegate.yaml").rules.rules).not.toEqual([]);
+  },
+
+  async js(source, cwd) {
+    const env = {
+      TIDEGATE_ADMIN_TOKEN: "a-token-for-the-docs",
+      ...(source.includes("REDIS_URL") && { REDIS_URL: (await startRedis()).url }),
+      ...(source.includes("DATABASE_URL") && { DATABASE_URL: (await startPostgres()).url }),
+    };
+    const file = join(mkdtempSync(join(cwd, "example-")), "example.js");
+    writeFileSync(file, source);
+    const visitor = join(ROOT, "test/support/visit-example.js");
+    const printed = await output(process.execPath, ["--import", visitor, file], { cwd, env });
+    if (/3000/.test(source)) expect(printed).toMatch(/visited: .*;r=\d/);
+  },
+
+  async ts(source, cwd) {
+    writeFileSync(join(cwd, "example.mts"), source);
+    const flags =
+      "--ignoreConfig --strict --skipLibCheck --module nodenext --types node --experimentalDecorators --rootDir . --outDir out";
+    await output("npx", ["tsc", ...flags.split(" "), "example.mts"], { cwd });
+    await output(process.execPath, ["out/example.mjs"], { cwd });
+  },
+};
+
+/** Declares a test for each js, ts and yaml block of `pages`, which runs or loads it against this build. */
+export function testExamples(pages) {
+  const cwd = makeFolder(pages["README.md"]);
+  for (const [page, text] of Object.entries(pages)) {
+    for (const [language, run] of Object.entries(RUNNERS)) {
+      const blocks = codeBlocks(text).filter((block) => block.language === language);
+      for (const [i, { source }] of blocks.entries()) {
+        const lacksServer =
+          (noRedis && source.includes("REDIS_URL")) || (noPostgres && source.includes("DATABASE_URL"));
+        test.skipIf(lacksServer)(`${page}: ${language} example ${i + 1} runs`, () => run(source, cwd));
+      }
+    }
+  }
+}
