@@ -4,7 +4,7 @@ import type { Store } from "../stores/contract.js";
 // The core must bundle and run where there is no Node, so this file imports neither Node's modules nor the driver.
 
 /** What a limiter finds its counts by: its name, its rules file, or the entry script and its place there. */
-export type Identity = { readonly name: string } | { readonly path: string; readonly place?: string };
+export type Identity = { readonly name: string } | { readonly path: string; readonly place?: number };
 
 function loadSqlite(): { sqliteStore: typeof sqliteStore } {
   // A CommonJS bundle has no `import.meta`, and lies where the entry script does.

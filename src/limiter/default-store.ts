@@ -9,8 +9,8 @@ import type { LimiterOptions } from "./limiter.js";
 import type { StoreReason } from "./store-reason.js";
 import { hasTestEnvironment } from "./test-runner.js";
 
-/** Each has a file, so a program that makes a limiter for each request or tenant must not go on for ever. */
-const MAX_UNNAMED_LIMITERS = 48;
+/** Each of them has a file, so a program that makes one for each request or tenant must not go on for ever. */
+const MAX_LIKE_LIMITERS = 48;
 /** Only while a program starts does it make its limiters in the same order every time. */
 const START_UP_SECONDS = 60;
 const UNNAMED = Symbol.for("tidegate.unnamed-limiters");
@@ -25,10 +25,13 @@ export interface StoreChoice {
 }
 
 interface UnnamedLimiters {
-  /** For each place that this process has given out, whether an open limiter has it. */
-  readonly places: Map<string, boolean>;
+  /** For each place, the ids of the rules that open limiters have there. */
+  readonly places: Set<string>[];
   hasOverflowed: boolean;
 }
+
+/** By place. Limiters that share a file share its store, and so are one instance. */
+const openFiles = new Map<number, { readonly store: Store; users: number }>();
 
 /** Bun, Deno and workerd each imitate Node's `process`. */
 function isNode(): boolean {
@@ -74,27 +77,40 @@ function entryScript(): string {
     : started;
 }
 
-/** Every worker makes its limiters in the same order, so each finds the same file by its place among its like. */
+/**
+ * Counts belong to rules, so limiters with no rule in common can share a file, and an edit of one rule costs the others
+ * nothing. Like limiters take the next place, in the order in which every worker makes them.
+ */
 function inUnnamedFile({ rules }: RuleSet, reason: StoreReason): StoreChoice {
   // On the global object, since `import` and `require` each load a copy of this module.
   const registry = globalThis as { [UNNAMED]?: UnnamedLimiters };
-  const unnamed = (registry[UNNAMED] ??= { places: new Map<string, boolean>(), hasOverflowed: false });
-  const ids = rules.map(({ id }) => id).sort();
-  let number = 0;
-  while (unnamed.places.get(JSON.stringify([ids, number]))) number++;
-  const place = JSON.stringify([ids, number]);
+  const unnamed = (registry[UNNAMED] ??= { places: [], hasOverflowed: false });
+  const ids = rules.map(({ id }) => id);
+  let place = 0;
+  while (ids.some((id) => unnamed.places[place]?.has(id))) place++;
 
-  const isTooMany = !unnamed.places.has(place) && unnamed.places.size >= MAX_UNNAMED_LIMITERS;
-  if (isTooMany || (number > 0 && process.uptime() > START_UP_SECONDS)) {
+  const isTooMany = place >= MAX_LIKE_LIMITERS;
+  if (isTooMany || (place > 0 && process.uptime() > START_UP_SECONDS)) {
     const isNews = !unnamed.hasOverflowed;
     unnamed.hasOverflowed = true;
-    const made = isTooMany ? `over ${MAX_UNNAMED_LIMITERS} limiters` : "like limiters on demand, and";
+    const made = isTooMany ? `over ${MAX_LIKE_LIMITERS} like limiters` : "like limiters on demand, and";
     const cause = `This process has made ${made} without a name. Make each one once, and give it a "name" or a store.`;
     return inMemoryInstead("too-many-limiters", cause, isNews);
   }
-  unnamed.places.set(place, true);
-  const path = entryScript();
-  return { ...inFile({ path, place }, reason), release: () => void unnamed.places.set(place, false) };
+  const open = openFiles.get(place);
+  const choice = open ? { store: open.store, reason } : inFile({ path: entryScript(), place }, reason);
+  if (choice.reason !== reason) return choice;
+
+  const file = open ?? { store: choice.store, users: 0 };
+  const taken = (unnamed.places[place] ??= new Set());
+  openFiles.set(place, file);
+  file.users++;
+  for (const id of ids) taken.add(id);
+  const release = (): void => {
+    for (const id of ids) taken.delete(id);
+    if (--file.users === 0) openFiles.delete(place);
+  };
+  return { ...choice, release };
 }
 
 /** The store that was named; else SQLite wherever memory would give a wrong answer; else memory. */

@@ -60,6 +60,25 @@ test("limiters that are alike stay apart, through an edit of their limits and a 
   expect(await runIn(cwd, pair(5), { script: "other.mjs" })).toEqual([4, 2]);
 });
 
+test("a quota outlasts the coming, editing and going of other rules", async () => {
+  const cwd = newProject();
+  const beside = (other) => `spend(createLimiter({ rules: { ...month().rules, ...${JSON.stringify(other)} } }));`;
+  const others = [{}, { a: { limit: 1, window: "1m" } }, { a: { limit: 1, window: "1h" } }, {}];
+  expect(await times(4, (i) => runIn(cwd, beside(others[i])))).toEqual([[4], [3], [2], [1]]);
+});
+
+test("limiters that share a file share its blocks, and one goes on when the other closes", async () => {
+  const source = `
+    const [first, second] = [createLimiter(month()), createLimiter(month(5, "other"))];
+    await first.block({ ip: "192.0.2.1" }, { for: "1h" });
+    await first.close();
+    console.log(String((await second.consume("other", "192.0.2.1")).remaining));
+    spend(second, 1, "other");`;
+  const cwd = newProject();
+  expect(await runIn(cwd, source, { log: expect.stringMatching(/^tidegate: Made by .*\n$/) })).toEqual([0, 4]);
+  expect(dataFiles(cwd)).toHaveLength(1);
+});
+
 test("a limiter that is closed and made again finds its counts", async () => {
   const source =
     "for (const i of [1, 2]) { const limiter = createLimiter(month()); spend(limiter); await limiter.close(); }";
@@ -87,7 +106,7 @@ test("in one TIDEGATE_DATA_DIR, only a name joins two folders", async () => {
   for (const name of ["", 7]) expect(() => createLimiter({ rules: {} }, { name })).toThrow('"name" must be text');
 });
 
-test("past 48 unnamed limiters a process uses memory, and says so once", async () => {
+test("past 48 like limiters a process uses memory, and says so once", async () => {
   const cwd = newProject();
   const log = expect.stringMatching(/^tidegate: Counts are in memory.*without a name.*\n$/);
   const left = await runIn(cwd, "for (let i = 0; i < 60; i++) spend(createLimiter(month()));", { log });
