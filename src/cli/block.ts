@@ -15,7 +15,8 @@ import { lengthOption, type Pair } from "./arguments.js";
 
 interface BlockOptions extends AdminCommandOptions, Signed {
   client?: string;
-  for: string;
+  /** Only a dry run may lack it. */
+  for?: string;
   force?: true;
   dryRun?: true;
 }
@@ -45,15 +46,19 @@ async function block(pairs: Pair[], { admin, json, force, dryRun, ...options }: 
   if (risks && !force) throw new Error(`Nothing was blocked. ${risks} To block anyway, add --force.`);
 
   // The preview has just been judged, and need not be made again.
-  const request: BlockRequest = { ...whom, for: options.for, force: true, ...signatureOf(options) };
+  const request: BlockRequest = { ...whom, for: options.for!, force: true, ...signatureOf(options) };
   const made = await callAdmin<Intervention>(admin, "block", request);
   console.log(json ? JSON.stringify(made) : describeIntervention(made));
 }
 
 export function addBlock(program: Command): void {
   withSignature(withWhom(adminCommand(program, "block", "deny a client on every instance, for a while")))
-    .addOption(lengthOption())
+    .addOption(lengthOption().makeOptionMandatory(false))
     .option("--force", "block although it would hit a proxy or most of the recent traffic")
     .option("--dry-run", "only say how much recent traffic it would have hit")
+    .hook("preAction", (command) => {
+      const { for: length, dryRun } = command.opts();
+      if (length === undefined && !dryRun) command.error("error: say how long it lasts, as in --for 1h");
+    })
     .action(block);
 }

@@ -55,7 +55,7 @@ test("top, block, raise and lift, on a gateway with three workers and no store f
     [2, expect.stringContaining("say whom")],
     [2, expect.stringContaining("say whom")],
   ]);
-  expect((await command("block ip=192.0.2.1 --for 1h --dry-run")).stdout).toContain("had 15 of 60");
+  expect((await command("block ip=192.0.2.1 --dry-run")).stdout).toContain("had 15 of 60");
 
   const blocked = await command("block ip=203.0.113.0/24 --for 1h --force --by ops --reason", "scraping\u001b[2J");
   expect(blocked.stdout).toMatch(
