@@ -8,6 +8,7 @@ const MOST_UNREAD = 0.1;
 interface Doubts {
   readonly unread: number;
   readonly countedAgainstProxies: number;
+  readonly possibleProxies: number;
 }
 
 function denialsIn({ requests, clients }: Findings, { denied, clientsDenied }: Findings["shadow"]): string {
@@ -39,7 +40,7 @@ function findingOf(found: Findings): string {
 
 function adviceOf(
   { rules, requests, skipped, unlimited }: Findings,
-  { unread, countedAgainstProxies }: Doubts,
+  { unread, countedAgainstProxies, possibleProxies }: Doubts,
 ): string {
   const all = Object.values(rules).sort((a, b) => b.clientsDenied - a.clientsDenied);
   if (all.length === 0) return 'Try the rules live with "mode: shadow", or log what they read.';
@@ -47,6 +48,8 @@ function adviceOf(
     return `Check the skipped lines before you act on this: ${share(unread, requests + skipped)} of the lines could not be read.`;
   if (2 * countedAgainstProxies > requests - unlimited)
     return "Do not judge the limits yet: most requests count against a proxy in place of their clients, as a note below explains.";
+  if (possibleProxies > 0)
+    return `Check for a proxy before you judge the limits: the rules saw only ${counted(possibleProxies, "private or loopback IP")}. Behind a proxy, have the log record X-Forwarded-For, and name the proxy in trustedProxies.`;
   // A rule that met no request matters less than one that denies.
   const open = all.filter(({ advice, requests: met }) => advice.action !== "keep" && met > 0);
   const [first] = [...open, ...all];

@@ -104,7 +104,11 @@ export async function replay(
         },
       }),
     };
-    const doubts = { unread: logs.unread, countedAgainstProxies: simulation.countedAgainstProxies };
+    const doubts = {
+      unread: logs.unread,
+      countedAgainstProxies: simulation.countedAgainstProxies,
+      possibleProxies: simulation.privatePeers.possibleProxies,
+    };
     return { conclusion: conclude(found, doubts), ...found };
   } finally {
     logs.close();

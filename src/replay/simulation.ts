@@ -17,6 +17,7 @@ import { memoryStore } from "../stores/memory/store.js";
 import { UNBOUNDED_KEYS } from "./demand.js";
 import { LOG_FRAMEWORK, LoggedRequest } from "./logged-request.js";
 import type { LogEntry } from "./logs/entry.js";
+import { PrivatePeers } from "./private-peers.js";
 
 /** A request that is yet to be decided. */
 export interface Arrival {
@@ -51,6 +52,8 @@ export class Simulation {
   unreadable = 0;
   /** Requests that were counted against a trusted proxy, as their line names no client behind it. */
   fromProxies = 0;
+  /** Fed only if the rules trust no proxy. */
+  readonly privatePeers = new PrivatePeers();
   private notBelieved = 0;
   private now = 0;
   private readonly mount: Mount<LoggedRequest>;
@@ -98,6 +101,7 @@ export class Simulation {
       const { trust } = engine.ruleSet;
       if (trust && !isForwarded(request, engine.ruleSet) && isTrustedPeer(entry.peer, trust)) this.fromProxies++;
       else if (!client.sure) this.notBelieved++;
+      if (!trust) this.privatePeers.add(entry.peer, isForwarded(request, engine.ruleSet));
     }
     if (canWait({}, claims)) this.hold(passage, arrival);
     else this.conclude(arrival, (engine.decide(claims) as Required<Turn>).verdicts);

@@ -51,8 +51,18 @@ describe("the conclusion", () => {
   test.for([
     [crowd(many(30, 5)) + "junk\n".repeat(30), /^Check the skipped lines.* 16.7%/],
     [crowd(many(30, 5), { rest: ' "-" "-" "203.0.113.9"' }), /^Do not judge the limits yet/],
+    [crowd([50]), /^Check for a proxy.* only 1 private or loopback IP\. .*trustedProxies/],
+    [crowd([20, 20]) + line({ ip: "::1" }), /^Check for a proxy.* only 3 private/],
   ])("puts doubtful logs before any limit (%#)", async ([log, advice]) => {
     expect((await under({ r: rule(2) }, log)).conclusion.advice).toMatch(advice);
+  });
+
+  test.for([
+    ["a public address", crowd([50]) + line(), {}],
+    ["many private ones", crowd(many(9, 5)), {}],
+    ["a private one that is not among the proxies", crowd([50]), { trustedProxies: ["10.9.0.0/16"] }],
+  ])("suspects no proxy in a log with %s", async ([, log, settings]) => {
+    expect((await under({ r: rule(2) }, log, settings)).conclusion.advice).toMatch(/^Look at whom/);
   });
 
   test("takes the advice of the rule that needs a change", async () => {
