@@ -1,8 +1,9 @@
 import type { RuleClaim } from "../limiter/claims.js";
+import { maskedPath } from "../limiter/masks.js";
 import type { Ending } from "../limiter/outcome.js";
 import { summarise } from "../rules/describe.js";
 import type { Rule } from "../rules/rule.js";
-import { printable, shorten } from "../text.js";
+import { printable } from "../text.js";
 import { adviceOn } from "./advice.js";
 import { CompactMap } from "./compact-map.js";
 import { Delays } from "./delays.js";
@@ -90,7 +91,7 @@ export class RuleReport {
       ...(rule.waitMs > 0 && !rule.shadow && { waits: this.delays.result() }),
       suggestedLimits: { "99%": demand.limitFor(990), "99.9%": demand.limitFor(999), "100%": demand.limitFor(1000) },
       topClients,
-      topPaths: this.deniedPaths.leaders().map(([path, denied]) => ({ path: printable(shorten(path, 200)), denied })),
+      topPaths: this.deniedPaths.leaders().map(([path, denied]) => ({ path: printable(maskedPath(path)), denied })),
       peaks: histogram.filter(([peak]) => peak < Infinity),
     };
   }
