@@ -166,6 +166,7 @@ describe("a log's text", () => {
     ["/商品", "/商品"],
     ["/caf%C3%A9", "/café"],
     ["/a%E2%80%AEb", "/a\\u{202e}b"],
+    ["/reset/9f8e7d6c5b4a39281706f5e4", "/reset/***"],
   ])("%s reads as %s", async ([path, shown]) => {
     const { r } = (await under({ r: rule(1, { key: "path" }) }, crowd([2], { request: `GET ${path} HTTP/1.1` }))).rules;
     expect([r.topPaths[0].path, r.topClients[0].client]).toEqual([shown, shown]);
