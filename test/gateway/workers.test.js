@@ -48,8 +48,9 @@ test("four workers admit exactly the limit with no store flag, though one is kil
   const left = 300 - spent;
   expect(tally(await atOnce(250, () => statusOf(second.port, "/")))).toEqual({ 200: left, 429: 250 - left });
   expect(await second.metric('upstream_duration_seconds_count{status="2xx"}')).toBe(left);
-  const { budgets } = (await second.admin("POST /api/inspect", { json: {} })).json;
-  expect(budgets).toMatchObject([{ rule: "r", denials: 250 - left }]);
+  // A worker is asked once it has reported, which it first does a second after its start.
+  const budgets = async () => (await second.admin("POST /api/inspect", { json: {} })).json.budgets;
+  await expect.poll(budgets, { timeout: 20_000 }).toMatchObject([{ rule: "r", denials: 250 - left }]);
   expect(second.text.match(/The store is/g)).toHaveLength(1);
 });
 
