@@ -28,6 +28,10 @@ export class Connection {
     return this.driver.isCluster;
   }
 
+  get sendsOnce(): boolean {
+    return this.driver.sendsOnce === true;
+  }
+
   get ready(): boolean {
     // ioredis goes on in database 0 when it cannot select the one it was given.
     if (this.driver.isOwn && this.lastError && NO_SUCH_DATABASE.test(this.lastError.message)) return false;

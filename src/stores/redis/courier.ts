@@ -62,8 +62,8 @@ export class Courier {
     // A tick short of the timeout, so that a batch that was given up can no longer run.
     const deadline = serverNow + Math.ceil(0.9 * this.timeoutMs);
     const forgetAt = deadline + (operations.some(mayBeSentAgain) ? LONG_MEMORY_MS : SHORT_MEMORY_MS);
-    // A batch that only reads may run twice, so it leaves no id, and a full Redis answers it.
-    const leavesId = isProbe || !operations.every(onlyReads);
+    // An id stops a batch from running twice. One that only reads may, and with no id a full Redis answers it.
+    const leavesId = isProbe || !(this.connection.sendsOnce || operations.every(onlyReads));
     const args = [String(deadline), leavesId ? String(forgetAt) : "", encodeOperations(operations, serverNow)];
 
     if (isProbe) this.scriptsSent.clear();

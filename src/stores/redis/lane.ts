@@ -18,6 +18,7 @@ interface Call {
 export class Lane {
   private queue: Call[] = [];
   private isFlushDue = false;
+  private batchesOut = 0;
   /** Aborts when the limiter gives up on all that was sent so far. */
   private wanted = new AbortController();
 
@@ -26,11 +27,12 @@ export class Lane {
     private readonly courier: Courier,
   ) {}
 
-  /** Everything that is sent in one turn of the event loop travels together. A full batch goes at once. */
+  /** What is sent in one turn of the event loop travels together. A full batch goes at once, as does a call to an idle lane. */
   send(operation: Operation): Promise<Verdict[]> {
     return new Promise((resolve, reject) => {
-      if (this.queue.push({ operation, resolve, reject }) === OPERATIONS_PER_BATCH) this.flush();
-      if (this.isFlushDue) return;
+      const length = this.queue.push({ operation, resolve, reject });
+      if (length === OPERATIONS_PER_BATCH || (length === 1 && this.batchesOut === 0)) this.flush();
+      if (this.isFlushDue || this.queue.length === 0) return;
       this.isFlushDue = true;
       setImmediate(() => {
         this.isFlushDue = false;
@@ -72,11 +74,14 @@ export class Lane {
 
   private dispatch(calls: readonly Call[]): void {
     const operations = calls.map(({ operation }) => operation);
+    this.batchesOut++;
     this.courier.deliver(operations, this.wanted.signal).then(
       (verdicts) => {
-        for (const [i, { resolve }] of calls.entries()) resolve(verdicts[i]!);
+        this.batchesOut--;
+        for (let i = 0; i < calls.length; i++) calls[i]!.resolve(verdicts[i]!);
       },
       (error: unknown) => {
+        this.batchesOut--;
         // A full Redis still answers the reads, once they travel alone.
         const reads = isWritesRefused(error) ? calls.filter(({ operation }) => onlyReads(operation)) : [];
         const again = reads.length < calls.length ? reads : [];

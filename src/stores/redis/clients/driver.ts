@@ -14,6 +14,8 @@ export interface Driver {
   readonly isCluster: boolean;
   /** Whether the client is ours, and so runs on our settings. */
   readonly isOwn: boolean;
+  /** Set if it is known never to send a command twice, so that a batch needs no id. */
+  readonly sendsOnce?: boolean;
   isReady(): boolean;
   /** Whether it lost its connection before we could hear why. */
   isReconnecting?(): boolean;

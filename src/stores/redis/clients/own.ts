@@ -30,6 +30,7 @@ export function ownDriver({ url, options }: Address): Driver {
   return {
     ...ioredisBasics(client),
     isOwn: true,
+    sendsOnce: client.options.autoResendUnfulfilledCommands === false,
     findMaster() {
       if (client.status === "ready" || client.status === "connect") client.disconnect(true);
     },

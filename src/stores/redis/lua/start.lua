@@ -1,6 +1,6 @@
 -- A batch of operations, as ../batch.ts encodes them. ../script.ts joins this file to the others that a batch needs.
 -- KEYS: the batch's id, then one key for each budget of each operation.
--- ARGV: the deadline, when the id may be forgotten (empty if the batch only reads), then the terms and the operations as JSON.
+-- ARGV: the deadline, when the id may be forgotten (empty if it needs none), then the terms and the operations as JSON.
 -- Returns a status, the time, a list of notes, then for each budget: a wait, what is used, when more arrives, and a receipt.
 -- Few verdicts need a note: the verdict's number, what is left of a lockout, whether that began now, and whether a
 -- settle could lift the denial.
@@ -20,7 +20,7 @@ local now = floor(stamp / 1000)
 local values = call("MGET", unpack(KEYS))
 if values[1] then return { REPEATED, now } end
 if now > tonumber(ARGV[1]) then return { LATE, now } end
--- The first write: a server that is out of memory or read-only refuses it, and nothing is half done.
+-- A server that is out of memory or read-only refuses a script's first write or none, so nothing is half done.
 if ARGV[2] ~= "" then call("SET", KEYS[1], "", "PXAT", ARGV[2]) end
 
 local function new_receipt()
