@@ -12,6 +12,8 @@ export interface Exchange {
   readonly request: IncomingMessage;
   readonly incoming: NodeIncoming;
   readonly body: RequestBody;
+  /** What its form's `_method` says, if that was read. */
+  readonly formMethods?: readonly string[];
 }
 
 /** Java and PHP put the fields of a query and of a form in one bag, so each is looked for in both. */
@@ -35,4 +37,5 @@ export const framework: Framework<Exchange> = {
     body: fieldOf,
   },
   hasQueryInBody: ({ body }) => body.isForm,
+  methodsInBody: ({ formMethods }) => formMethods,
 };

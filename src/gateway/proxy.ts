@@ -14,6 +14,7 @@ import { hostInTarget } from "../rules/readings.js";
 import { printable } from "../text.js";
 import { BodyRoom } from "./body-room.js";
 import { type Exchange, framework } from "./exchange.js";
+import { mayNameMethod, methodsInForm } from "./form-methods.js";
 import { type Hop, upstreamHeaders } from "./forwarded-headers.js";
 import { HalfClosedClients } from "./half-close.js";
 import { Relay, type RelayOwner } from "./relay.js";
@@ -92,6 +93,21 @@ export class ReverseProxy extends Gateway<Exchange> {
       return this.room.enter(clientOf(incoming, ruleSet.trust, ruleSet).id, onEvicted);
     });
     const exchange: Exchange = { request, incoming, body };
+    if (!mayNameMethod(this.gate, exchange)) {
+      this.forwardOrRefuse(exchange, response);
+      return;
+    }
+    methodsInForm(body).then(
+      (formMethods) => {
+        this.forwardOrRefuse({ ...exchange, formMethods }, response);
+      },
+      // The client left in the middle of its form.
+      () => response.destroy(),
+    );
+  }
+
+  private forwardOrRefuse(exchange: Exchange, response: ServerResponse): void {
+    const { request, body } = exchange;
     this.decide(exchange, response, (answer, visit) => {
       if (!answer.refusal) {
         this.forward(exchange, response, answer, visit);

@@ -9,6 +9,8 @@ const CHUNK_OVERHEAD_BYTES = 256;
 
 export type BodyText = { kind: "json" | "form"; text: string } | { kind: "refused"; reason: Unreadable["reason"] };
 
+type Shortfall = "oversized" | "crowded";
+
 const READABLE_TYPE =
   /^application\/(x-www-form-urlencoded|(?:[\w.-]+\+)?json)\s*(?:;\s*charset="?(?:utf-?8|us-ascii)"?\s*)?;?$/i;
 const utf8 = new TextDecoder("utf-8", { fatal: true });
@@ -30,6 +32,7 @@ export class RequestBody {
   private taken: Buffer[] = [];
   private place: Place | undefined;
   private invited = false;
+  private taking: Promise<Shortfall | undefined> | undefined;
 
   constructor(
     private readonly request: IncomingMessage,
@@ -41,6 +44,16 @@ export class RequestBody {
     return /urlencoded/i.test(this.request.headersDistinct["content-type"]?.join() ?? "");
   }
 
+  get isMultipart(): boolean {
+    return /multipart/i.test(this.request.headersDistinct["content-type"]?.join() ?? "");
+  }
+
+  /** As much as may be looked at, whatever its type. */
+  async start(): Promise<{ text: string; isWhole: boolean }> {
+    const shortfall = await (this.taking ??= this.take());
+    return { text: Buffer.concat(this.taken).toString(), isWhole: shortfall === undefined };
+  }
+
   async read(): Promise<BodyText> {
     const { headers, headersDistinct } = this.request;
     const type = READABLE_TYPE.exec(headersDistinct["content-type"]?.join() ?? "")?.[1];
@@ -48,8 +61,7 @@ export class RequestBody {
     if (type === undefined || !isPlain) return { kind: "refused", reason: "unparsed" };
     if (Number(headers["content-length"]) > MAX_BODY_BYTES) return { kind: "refused", reason: "oversized" };
 
-    this.invite();
-    const reason = await this.take();
+    const reason = await (this.taking ??= this.take());
     if (reason) return { kind: "refused", reason };
     return parse(/json$/i.test(type) ? "json" : "form", Buffer.concat(this.taken));
   }
@@ -71,12 +83,13 @@ export class RequestBody {
   }
 
   /** Reads to the end, or says why it stopped short. The rest can still be read then. */
-  private take(): Promise<"oversized" | "crowded" | undefined> {
+  private take(): Promise<Shortfall | undefined> {
     const { request } = this;
+    this.invite();
     return new Promise((resolve, reject) => {
       let size = 0;
       let isReading = true;
-      const stop = (reason?: "oversized" | "crowded"): void => {
+      const stop = (reason?: Shortfall): void => {
         isReading = false;
         request.off("readable", readMore);
         unwatch();

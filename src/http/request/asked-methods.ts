@@ -3,7 +3,7 @@ import { bodyField, formField, type FormFields } from "../../rules/fields.js";
 import type { Incoming } from "./incoming.js";
 
 const HEADERS = ["x-http-method-override", "x-http-method", "x-method-override"];
-const FIELDS = ["_method", "_METHOD", "_HttpMethod"].map((field): Attribute => ({
+export const METHOD_FIELDS = ["_method", "_METHOD", "_HttpMethod"].map((field): Attribute => ({
   name: `body.${field}`,
   source: "body",
   field,
@@ -14,7 +14,7 @@ const FIELDS = ["_method", "_METHOD", "_HttpMethod"].map((field): Attribute => (
 export function askedMethods(incoming: Incoming, query: FormFields, parsedBody: unknown): string[] {
   const asked = [
     ...HEADERS.map((name) => incoming.header(name)),
-    ...FIELDS.flatMap((field) => [formField(query, field), bodyField(parsedBody, field)]).flat(),
+    ...METHOD_FIELDS.flatMap((field) => [formField(query, field), bodyField(parsedBody, field)]).flat(),
   ];
   return asked.flatMap((text) => (typeof text === "string" ? text.toUpperCase().split(/[\s,]+/) : []));
 }

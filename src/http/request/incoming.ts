@@ -42,6 +42,8 @@ export interface Framework<Req> {
   readonly readers?: Partial<Record<Source, (request: Req, attribute: Attribute, body: unknown) => unknown>>;
   /** Whether this request's body may hold `query.*` fields too. */
   hasQueryInBody?(request: Req): boolean;
+  /** The methods that a request names in a body which no app has parsed. */
+  methodsInBody?(request: Req): readonly string[] | undefined;
   /** The parameters of the framework's own route, for rules applied by name. */
   params?(request: Req): unknown;
   /** Replaces the search for the client behind the peer and its proxies. */

@@ -89,6 +89,7 @@ export class RequestSubject<Req> implements Subject, RequestParts {
     const { originalMethod } = this.request as { originalMethod?: string };
     return (this.knownMethods ??= askedMethods(this.incoming, this.query(), this.bodyAtHand()).concat(
       originalMethod ?? [],
+      this.mount.framework.methodsInBody?.(this.request) ?? [],
     ));
   }
 
