@@ -19,6 +19,7 @@ import type { KnownIntervention } from "./interventions/intervention.js";
 import type { LimiterOptions } from "./limiter.js";
 import type { Ending } from "./outcome.js";
 import { Reporter } from "./reporter.js";
+import { RetryAdvice } from "./retry-advice.js";
 import type { StoreReason } from "./store-reason.js";
 import { isLimited, storedClaim, storedClaims, verdictsOn } from "./stored-claim.js";
 import type { Turn } from "./waiting/waiter.js";
@@ -52,6 +53,7 @@ export class Engine implements Host, Member {
   private lastNow = 0;
   private inForce: InForce | undefined;
   private readonly warned = new Set<string>();
+  private readonly retryAdvice = new RetryAdvice();
 
   constructor(
     public ruleSet: RuleSet,
@@ -231,7 +233,7 @@ export class Engine implements Host, Member {
   }
 
   private verdictsFor(claims: readonly RuleClaim[], stored: readonly Verdict[], askedAt?: number): readonly Verdict[] {
-    const verdicts = verdictsOn(claims, stored);
+    const verdicts = verdictsOn(claims, stored, this.retryAdvice);
     if (askedAt !== undefined && claims.length > 0) this.reporter.storeAnswered(verdicts, performance.now() - askedAt);
     return verdicts;
   }

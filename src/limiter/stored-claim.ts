@@ -1,8 +1,8 @@
 import { type Claim, uncounted, type Verdict } from "../budget/claim.js";
-import { LEASE_WAIT_MS } from "../budget/leases.js";
 import { hashOf } from "../stores/memory/hash.js";
 import type { HostedStore } from "../stores/hosted.js";
 import type { RuleClaim } from "./claims.js";
+import type { RetryAdvice } from "./retry-advice.js";
 
 // A store gets plain data: a rule without its matchers, and a key in the store's own form.
 
@@ -34,18 +34,16 @@ export function storedClaims(claims: readonly RuleClaim[], store: HostedStore): 
   return stored;
 }
 
-/** Under `count: failures` most charges in flight are given back, and soon. */
-function advised({ rule }: RuleClaim, verdict: Verdict): Verdict {
-  const isSoonLifted = rule.countsFailures && verdict.liftable && verdict.retryAfterMs > LEASE_WAIT_MS;
-  return isSoonLifted ? { ...verdict, retryAfterMs: Math.max(LEASE_WAIT_MS, verdict.lockedForMs) } : verdict;
-}
-
 /** A verdict for each claim, from the store's on those that it got. */
-export function verdictsOn(claims: readonly RuleClaim[], stored: readonly Verdict[]): readonly Verdict[] {
-  return stored.length === claims.length && !claims.some(countsFailures) ? stored : adjusted(claims, stored);
+export function verdictsOn(
+  claims: readonly RuleClaim[],
+  stored: readonly Verdict[],
+  advice: RetryAdvice,
+): readonly Verdict[] {
+  return stored.length === claims.length && !claims.some(countsFailures) ? stored : adjusted(claims, stored, advice);
 }
 
-function adjusted(claims: readonly RuleClaim[], stored: readonly Verdict[]): Verdict[] {
+function adjusted(claims: readonly RuleClaim[], stored: readonly Verdict[], advice: RetryAdvice): Verdict[] {
   let next = 0;
-  return claims.map((claim) => (isLimited(claim) ? advised(claim, stored[next++]!) : UNLIMITED));
+  return claims.map((claim) => (isLimited(claim) ? advice.advised(claim, stored[next++]!) : UNLIMITED));
 }

@@ -186,6 +186,31 @@ describe("a lockout", () => {
   });
 });
 
+describe("a guess that is denied while another is in flight", () => {
+  const guesses = () => one({ algorithm: "fixed-window", limit: 1, window: "15m", count: "failures" });
+  const waitOf = async (limiter) => (await limiter.reserve("r", "k")).retryAfterMs;
+
+  test("is told the full wait once the other has stayed unsettled for 12 s, as after a crash", async () => {
+    const { limiter, time } = guesses();
+    await limiter.reserve("r", "k");
+    expect(await waitOf(limiter)).toBe(SECOND);
+    time.now += 12 * SECOND - 1;
+    expect(await waitOf(limiter)).toBe(SECOND);
+    time.now += 1;
+    expect(await waitOf(limiter)).toBe(15 * MINUTE - 12 * SECOND);
+  });
+
+  test("is told a second again when the guess in flight is a new one", async () => {
+    const { limiter, time } = guesses();
+    for (let round = 0; round < 2; round++) {
+      const inFlight = await limiter.reserve("r", "k");
+      expect(await waitOf(limiter)).toBe(SECOND);
+      await inFlight.settle("success");
+      time.now += MINUTE;
+    }
+  });
+});
+
 describe("update", () => {
   test("keeps counts under a new limit, and says which rules start afresh", async () => {
     const { limiter } = testLimiter({ rules: { r: perMinute(5), moved: perMinute(1), gone: perMinute(1) } });
