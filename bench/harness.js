@@ -6,6 +6,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { promisify } from "node:util";
+import { undisturbed } from "./stolen-time.js";
 
 export const exec = promisify(execFile);
 export const here = (path) => fileURLToPath(new URL(path, import.meta.url));
@@ -74,7 +75,7 @@ export async function interleaved(contenders, rounds, measure) {
   for (let round = 0; round < rounds; round++) {
     for (const i of contenders.keys()) {
       const name = contenders[(i + round) % contenders.length];
-      runs[name].push(await measure(name));
+      runs[name].push(await undisturbed(() => measure(name)));
     }
   }
   return summaryOf(runs);

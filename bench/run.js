@@ -6,6 +6,7 @@ import { installPrograms } from "../scripts/programs.js";
 import { exec, here } from "./harness.js";
 import { MEASURES } from "./measures.js";
 import { chart, figureTables, scoreTable } from "./report.js";
+import { watchStolenTime } from "./stolen-time.js";
 
 const { values, positionals } = parseArgs({
   allowPositionals: true,
@@ -22,10 +23,12 @@ installLocked(new URL(".", import.meta.url));
 
 const [tables, scores] = [{}, []];
 for (const name of positionals.length > 0 ? positionals : Object.keys(MEASURES)) {
+  const stolenShare = watchStolenTime();
   const result = await MEASURES[name](Number(values.rounds));
   for (const [title, columns] of Object.entries(result.tables)) tables[title] = { ...tables[title], ...columns };
   scores.push(...result.scores);
   console.log(`${figureTables(result.tables)}\n\n${scoreTable(result.scores)}\n`);
+  console.log(`The host took ${Math.round(100 * stolenShare())}% of the machine during "${name}".\n`);
 }
 
 if (values.write) {
