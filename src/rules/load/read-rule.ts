@@ -150,8 +150,9 @@ export function readRule(name: string, written: unknown, report: Report, context
     onStoreError: settings.onStoreError ?? "local",
   };
   const rule: Rule = {
-    ...stored,
     stored: Object.freeze(stored),
+    // Not first: V8 gives each object that starts with a spread its own shape, which makes many rules slow to read.
+    ...stored,
     countsSuccesses: settings.count === "successes",
     match,
     except,
