@@ -89,7 +89,9 @@ describe.skipIf(noBrowser)("the console as a web page", () => {
     const context = testLimiter(rulesWith(10, 1, 600));
     const { page, view, textOf } = await openConsole(await serve(context));
     await view("rules");
-    await expect.poll(() => textOf("article")).toContain("burst 10 · waits up to 2s a listed user.plan (pro) → limit 600");
+    await expect
+      .poll(() => textOf("article"))
+      .toContain("burst 10 · waits up to 2s a listed user.plan (pro) → limit 600");
     context.limiter.update(rulesWith(20, 2, 900));
     await expect.poll(() => textOf("article")).toMatch(/burst 20 · cost 2 .* limit 900/);
     await page.getByRole("button", { name: "中文" }).click();
