@@ -1,5 +1,4 @@
 import { ruleNamed } from "../limiter/by-hand.js";
-import type { RuleClaim } from "../limiter/claims.js";
 import type { Engine } from "../limiter/engine.js";
 import type { KnownIntervention } from "../limiter/interventions/intervention.js";
 import type { Turn } from "../limiter/waiting/waiter.js";

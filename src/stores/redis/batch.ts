@@ -101,7 +101,7 @@ export function decodeReply(operations: readonly Operation[], reply: Reply): Ver
   const notes = new Map((reply[2] as Reply[]).map((note) => [Number(note[0]), note.map(Number)]));
   let number = 0;
   const nextVerdict = ({ capacity = Infinity }: Terms): Verdict => {
-    const { 1: lockedForMs = 0, 2: startsLockout, 3: liftable } = (notes.size > 0 && notes.get(number)) || NO_NOTE;
+    const { 1: lockedForMs = 0, 2: startsLockout, 3: liftable } = notes.get(number) ?? NO_NOTE;
     const at = FIRST_VERDICT + NUMBERS_PER_VERDICT * number++;
     const waitMs = Number(reply[at]);
     const used = Number(reply[at + 1]);
