@@ -40,12 +40,17 @@ export class RequestBody {
     private readonly enterRoom: (onEvicted: () => void) => Place,
   ) {}
 
+  /** Every copy of the header, since the service may believe any. */
+  private get contentType(): string {
+    return this.request.headersDistinct["content-type"]?.join() ?? "";
+  }
+
   get isForm(): boolean {
-    return /urlencoded/i.test(this.request.headersDistinct["content-type"]?.join() ?? "");
+    return /urlencoded/i.test(this.contentType);
   }
 
   get isMultipart(): boolean {
-    return /multipart/i.test(this.request.headersDistinct["content-type"]?.join() ?? "");
+    return /multipart/i.test(this.contentType);
   }
 
   /** As much as may be looked at, whatever its type. */
@@ -55,8 +60,8 @@ export class RequestBody {
   }
 
   async read(): Promise<BodyText> {
-    const { headers, headersDistinct } = this.request;
-    const type = READABLE_TYPE.exec(headersDistinct["content-type"]?.join() ?? "")?.[1];
+    const { headers } = this.request;
+    const type = READABLE_TYPE.exec(this.contentType)?.[1];
     const isPlain = /^(identity)?$/i.test(headers["content-encoding"] ?? "");
     if (type === undefined || !isPlain) return { kind: "refused", reason: "unparsed" };
     if (Number(headers["content-length"]) > MAX_BODY_BYTES) return { kind: "refused", reason: "oversized" };
